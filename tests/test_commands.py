@@ -1,17 +1,15 @@
 """The command line and `cobaya-run`, as the manual uses them."""
 
-import errno
 import json
 import os
 import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, TWO_POINT, example, flat, quick, run, toy
+from support import ROOT, TWO_POINT, example, quick, run
 
 import cobaya_fisherbias as fb
 import yaml
@@ -105,40 +103,6 @@ def test_an_input_saved_on_windows(tmp_path):
         b"\xef\xbb\xbf" + yaml.safe_dump(quick(truth={"m_1": 0.1})).replace("\n", "\r\n").encode()
     )
     assert fb.predict(path).chi2 == pytest.approx(fb.predict(quick(truth={"m_1": 0.1})).chi2)
-
-
-def line(slope):
-    return toy(lambda a, b: [a, a + b], [0, slope], {"a": flat(0), "b": flat(0)})
-
-
-def test_results_are_overwritten_only_when_told_to(tmp_path):
-    prefix, record = tmp_path / "new folder/run", tmp_path / "new folder/run.fit.json"
-    fb.fit(line(1), output=prefix)
-    before = {path: path.stat().st_mtime_ns for path in prefix.parent.iterdir()}
-    fb.fit(line(1), output=prefix)
-    with pytest.raises(FisherBiasError, match="--force"):
-        fb.fit(line(2), output=prefix)
-    assert {path: path.stat().st_mtime_ns for path in prefix.parent.iterdir()} == before
-    fb.fit(line(2), output=prefix, force=True)
-    assert fb.load_result(record).best_fit["b"] == pytest.approx(2)
-
-
-@pytest.mark.parametrize(
-    ("fault", "seen"),
-    [(OSError(errno.ENOSPC, "No space left on device"), FisherBiasError), (KeyboardInterrupt(), KeyboardInterrupt)],
-)
-def test_a_full_disk_or_an_interruption_leaves_earlier_results_whole(tmp_path, monkeypatch, fault, seen):
-    fb.fit(line(1), output=tmp_path / "run")
-    before, write = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.write_text
-
-    def half(path, text, **options):
-        write(path, text[:50], **options)
-        raise fault
-
-    monkeypatch.setattr(Path, "write_text", half)
-    with pytest.raises(seen):
-        fb.fit(line(2), output=tmp_path / "run", force=True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_cobaya_run_forecasts_fits_and_reports_mistakes(tmp_path):

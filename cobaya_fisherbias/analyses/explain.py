@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..bridge.analysis import Analysis, digest
+from ..bridge.analysis import Analysis
 from ..bridge.emulation import Emulation
+from ..bridge.fingerprint import digest
 from ..bridge.inputs import Source
 from ..errors import FisherBiasError, choice, listed, number
 from ..formats.posteriors import Posterior

@@ -1,11 +1,7 @@
 """One Cobaya model, seen as data, a prior and pipelines."""
 
-import hashlib
-import inspect
-import json
-import marshal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -26,6 +22,7 @@ from ..inference.least_squares import Objective
 from ..inference.prior import Prior
 from .adapters import Block, data_block
 from .boltzmann import camb_of
+from .fingerprint import digest
 from .inputs import (
     Info,
     Source,
@@ -37,6 +34,7 @@ from .inputs import (
     without_fisher,
 )
 from .pipeline import Outputs, Pipeline
+from .priors import read_prior
 from .truth import neutral_values, split_truth
 
 # Always recorded, so that results can be compared with chains in any convention.
@@ -140,33 +138,8 @@ class Analysis:
 
     @cached_property
     def prior(self) -> Prior:
-        """The run's priors. Uniform and normal ones are known in closed form; all others become costs."""
-        if not self.names:
-            raise FisherBiasError("No parameter is sampled. Give at least one a `prior` and a `ref`.")
-        pdfs = self.model.prior.pdf
-        lower, upper = np.array([pdf.support() for pdf in pdfs], float).T
-        spread = np.array([np.diff(pdf.ppf([0.158655, 0.841345]))[0] / 2 for pdf in pdfs])
-        mean, sigma, costs = np.array([pdf.median() for pdf in pdfs]), np.full(len(pdfs), np.inf), []
-        for index, pdf in enumerate(pdfs):
-            if pdf.dist.name in ("norm", "truncnorm"):
-                mean[index], sigma[index] = pdf.kwds.get("loc", 0), pdf.kwds.get("scale", 1)
-            elif pdf.dist.name == "uniform":
-                spread[index] = pdf.std()
-            else:
-                costs.append(Cost(lambda x, i=index, pdf=pdf: -2 * pdf.logpdf(x[:, i]), np.array([index])))  # type: ignore[misc]
-        if self.model.prior.external:
-            costs.append(self._external_prior())
-        return Prior(self.names, lower, upper, mean, sigma, spread, tuple(costs))
-
-    def _external_prior(self) -> Cost:
-        prior, parameterization = self.exact.model.prior, self.exact.model.parameterization
-        feeds = parameterization.sampled_input_dependence()
-        used = [bool(prior.external_dependence.intersection([name, *feeds[name]])) for name in self.names]
-
-        def cost(points: Array) -> Array:
-            return np.array([-2.0 * sum(prior.logps_external(parameterization.to_input(x))) for x in points])
-
-        return Cost(cost, np.flatnonzero(used))
+        """The run's priors."""
+        return read_prior(self.model, lambda: self.exact.model)
 
     def pipeline(
         self,
@@ -278,27 +251,3 @@ def no_effect(names: Sequence[str]) -> FisherBiasError:
         "Is the probe or bin cut "
         "away, or is an amplitude that it multiplies zero? Remove the parameter or switch its model on."
     )
-
-
-def digest(value: Any) -> str:
-    """A hash of nested options, arrays and functions that is the same in every process."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return (
-                item.tolist() if item.dtype == object else hashlib.sha256(np.ascontiguousarray(item).data).hexdigest()
-            )
-        if isinstance(item, np.generic):
-            return item.item()
-        if is_dataclass(item):
-            return [
-                getattr(item, field.name) for field in fields(item) if field.name not in ("origin", "hmcode", "setup")
-            ]
-        if inspect.isfunction(item):
-            closure = [cell.cell_contents for cell in item.__closure__ or () if not callable(cell.cell_contents)]
-            return [marshal.dumps((item.__code__.co_code, item.__code__.co_consts), 2).hex(), closure]
-        return getattr(item, "__qualname__", None) or (
-            str(item) if hasattr(item, "__fspath__") else type(item).__qualname__
-        )
-
-    return hashlib.sha256(json.dumps(value, default=plain).encode()).hexdigest()[:24]

@@ -10,8 +10,9 @@ from cobaya import mpi
 
 from ..arrays import Array
 from ..formats.files import written_aside
-from .analysis import Analysis, digest
+from .analysis import Analysis
 from .boltzmann import ignored_by
+from .fingerprint import digest
 from .pipeline import Outputs, Pipeline
 from .standin import Standin, unsupported_products
 
