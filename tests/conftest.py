@@ -35,15 +35,16 @@ def shared():
 
 @pytest.fixture(scope="session")
 def case(shared):
-    """Loads a reference input, with options of its likelihood replaced."""
+    """Loads a reference input, with options of its likelihoods replaced."""
     from cobaya_fisherbias.bridge.inputs import load_input
 
     def load(name, **options):
         info = load_input(shared / "cases" / f"{name}.yaml")
-        (like,) = info["likelihood"].values()
-        like.update(options)
-        if like.get("data"):
-            like["data"] = str(shared / like["data"])
+        for like in info["likelihood"].values():
+            like.update(options)
+            for key in ("data", "cuts"):
+                if isinstance(like.get(key), str):
+                    like[key] = str(shared / like[key])
         return info
 
     return load

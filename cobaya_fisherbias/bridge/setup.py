@@ -11,16 +11,16 @@ from ..arrays import Array
 from ..errors import FisherBiasError, choice, count, listed, number, options
 from ..formats.data_files import read_data, read_nz_option
 from ..formats.redshift_tables import read_suppression
-from ..formats.tables import read_mask
 from ..lensing.baryons import MODELS, SuppressionTable
 from ..lensing.cosmology import Cosmology
 from ..lensing.gaussian import gaussian_covariance
 from ..lensing.model import TwoPointModel
 from ..lensing.reach import choose_k_max
-from ..survey.cuts import kept_by_cuts
 from ..survey.dataset import Dataset
 from ..survey.description import Noise, Survey
-from ..survey.layout import PROBES, full_layout
+from ..survey.layout import full_layout
+from ..survey.statistics import wanted_statistics
+from .selection import kept_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,9 @@ class Setup:
             if not isinstance(given[name], bool):
                 raise FisherBiasError(f"{name}: got {given[name]!r}, expected true or false.")
         whole, mask = self._whole(given)
-        self.whole_layout, self.kept = whole.layout, mask & _kept(whole, given)
-        self.dataset = whole.select(self.kept)
+        kept, notices = kept_points(whole, given)
+        self.whole_layout, self.kept = whole.layout, mask & kept
+        self.dataset = replace(whole.select(self.kept), notices=whole.notices + notices)
         self.dataset.check()
         if given["point_mass"] and "gamma_t" not in self.dataset.layout.statistic:
             raise FisherBiasError("point_mass: it applies to gamma_t, and the data hold none. Remove the option.")
@@ -102,7 +103,13 @@ class Setup:
         else:
             if given["cross_clustering"]:
                 raise FisherBiasError("cross_clustering: it shapes a mock. A file's cross-bin points are always used.")
-            dataset, mask = read_data(given["data"], nz, excluded, with_covariance=self.covariance_kind == "file")
+            dataset, mask = read_data(
+                given["data"],
+                nz,
+                excluded,
+                with_covariance=self.covariance_kind == "file",
+                statistics=wanted_statistics(given["statistics"]),
+            )
             if scales := self.survey.scales(preset=False):
                 dataset = replace(dataset, layout=dataset.layout.with_edges(scales, f"{dataset.origin}: survey"))
         for lens, source in excluded:
@@ -150,24 +157,3 @@ def _pairs(given: Any) -> set[tuple[int, int]]:
     if any(len(pair) != 2 for pair in pairs):
         raise FisherBiasError(f"ggl_exclude: got {given!r}, expected [lens, source] pairs such as [[7, 0], [7, 1]].")
     return {(lens, source) for lens, source in pairs}
-
-
-def _kept(dataset: Dataset, given: Mapping[str, Any]) -> Array:
-    """The points that `probes`, `cuts` and `mask` keep."""
-    layout = dataset.layout
-    keep = kept_by_cuts(layout, given["cuts"])
-    if given["probes"] is not None:
-        probes = [choice(probe, PROBES, "probes") for probe in listed(given["probes"])]
-        if absent := [probe for probe in probes if probe not in layout.probe]:
-            raise FisherBiasError(f"probes: {dataset.origin} has no {absent[0]} points, or no n(z) for them.")
-        keep &= np.isin(layout.probe, probes)
-    if given["mask"] is not None:
-        mask = read_mask(given["mask"], "mask")
-        of_probes = np.isin(layout.probe, listed(given["probes"]) or PROBES)
-        if len(mask) not in (len(layout), of_probes.sum()):
-            raise FisherBiasError(
-                f"mask: '{given['mask']}' has {len(mask)} values, but {dataset.origin} has {of_probes.sum()} points "
-                "before cuts. The two sizes must agree."
-            )
-        keep[slice(None) if len(mask) == len(layout) else of_probes] &= mask
-    return keep

@@ -8,6 +8,12 @@ nz:
 survey:
 # Any of shear, ggl and clustering. By default, all that the data hold.
 probes:
+# Picks from a file that holds several, such as [xi_plus, xi_minus]. By default, all that are modelled.
+statistics:
+# For SACC windows whose weights do not sum to about 1: average (divide by the sum) or as_given
+windows:
+# One survey of several: its calibration and bias parameters carry this prefix, such as des_
+input_params_prefix:
 # file (the default with data), gaussian (the default for a mock) or full
 covariance:
 # Mock only: true values that replace the assumed ones; also extra_args for CAMB, and baryons
@@ -16,7 +22,8 @@ truth:
 noise_seed:
 # Mock only: include clustering between different lens bins
 cross_clustering: false
-# Rules such as {statistic: xi_minus, bins: [1, 2], min: 4, max: 200}; bins count from 1
+# Rules such as {statistic: xi_minus, bins: [1, 2], min: 4, max: 200}; bins count from 1.
+# A CosmoSIS .ini file may stand alone or among them.
 cuts:
 # A file with 1 (keep) or 0 (cut) for each point
 mask:

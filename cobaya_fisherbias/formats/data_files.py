@@ -16,6 +16,7 @@ from ..survey.layout import Layout
 from ..survey.redshifts import RedshiftBin
 from .cosmolike import data_file_of, read_cosmolike
 from .redshift_tables import read_nz
+from .request import Request
 from .tables import existing_file, read_vector
 
 # astropy and sacc take half a second to import, so they load only for files that need them.
@@ -69,11 +70,11 @@ def _read_one_nz(name: str, kind: str, data: Any) -> tuple[RedshiftBin, ...]:
         return read_nz(name, "nz")
     from astropy.io import fits
 
-    from .two_point_fits import read_nz_extension
+    from .redshift_fits import find_nz_table, read_nz_table
 
     path = existing_file(file, "nz")
     with _reading(path), fits.open(path, memmap=False) as hdus:
-        return read_nz_extension(hdus, extension, str(path))
+        return read_nz_table(find_nz_table(hdus, extension, str(path)), str(path))
 
 
 def read_data(
@@ -82,6 +83,7 @@ def read_data(
     ggl_exclude: Collection[tuple[int, int]] = (),
     *,
     with_covariance: bool = True,
+    statistics: tuple[str, ...] = (),
 ) -> tuple[Dataset, Array]:
     """The whole data set, and the file's own mask."""
     path = existing_file(file, "data")
@@ -98,7 +100,7 @@ def read_data(
         if not (hdf5 := h5py.is_hdf5(path)):
             with fits.open(path, memmap=False, lazy_load_hdus=False) as hdus:
                 if holds_two_point_data(hdus):
-                    dataset = read_two_point_fits(hdus, path, nz, with_covariance=with_covariance)
+                    dataset = read_two_point_fits(hdus, path, Request(nz, statistics, with_covariance=with_covariance))
         dataset = dataset or read_sacc(path, nz, hdf5=hdf5, with_covariance=with_covariance)
     layout = dataset.layout
     pairs = zip(layout.probe, layout.first, layout.second, strict=True)

@@ -1,38 +1,117 @@
 """Redshift distributions and baryon suppression from plain tables."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import FisherBiasError
 from ..lensing.baryons import SuppressionTable
-from ..survey.redshifts import RedshiftBin, histogram_bins, sampled_bins
+from ..survey.cells import ROUNDING, cell_bins
+from ..survey.redshifts import RedshiftBin
 from .tables import read_table
 
-_LOWER, _MIDDLE, _UPPER = {"zlow", "zlo", "zmin"}, {"zmid", "z"}, {"zhigh", "zhi", "zmax"}
+# What a column's name may hold beside z or redshift, in lower case and without punctuation.
+_ROLE_WORDS = {
+    "low": "l|lo|low|lower|min|left|start|inf",
+    "mid": "c|m|mid|middle|midpoint|cen|cent|center|centre|central|ctr|mean",
+    "high": "h|u|hi|high|higher|up|upp|upper|max|right|end|stop|sup",
+}
+_NOT_A_BIN = re.compile(r"(^|[^a-z])(err|errors?|sig|sigma|std|var|tot|total|sum|all|width|index)([^a-z]|$)|^dz$")
 
 
 def read_nz(path: object, what: str, *, lower_edges: bool = False) -> tuple[RedshiftBin, ...]:
-    """z, then one column a bin.
+    """One to three columns of redshift, then one column a bin.
 
-    z is where n is sampled, or each cell's lower edge if `lower_edges` is set or the header calls it z_low.
-    Tables that start with three columns z_low, z_mid and z_high are histograms too.
+    A lone z that the header does not describe is where n is sampled, or each cell's lower edge if `lower_edges` is set.
     """
     table = read_table(path, what)
-    values, where = table.values, f"{what}: '{path}'"
-    names = [re.sub(r"[^a-z]", "", name.lower()) for name in table.names]
-    z_columns = 1
-    if "z" in names[1:] and names[0] not in _LOWER | _MIDDLE:
-        raise FisherBiasError(f"{where}: z is column {names.index('z') + 1}, but must be the first. Move it there.")
-    if names and names[0] in _LOWER:
-        lower_edges, z_columns = True, sum(name in _LOWER | _MIDDLE | _UPPER for name in names[:3])
-    elif values.shape[1] > 3 and len(values) > 1 and np.allclose(values[1:, 0], values[:-1, 2], atol=1e-4):
-        lower_edges, z_columns = True, 3
-    elif values.shape[1] > 2 and len(values) > 1 and np.allclose(values[1:, 0], values[:-1, 1], atol=1e-4):
-        lower_edges, z_columns = True, 2
-    elif values.shape[1] > 2 and np.array_equal(values[:, 0] - values[0, 0], np.arange(len(values))):
+    return bins_of_columns(table.names, table.values, f"{what}: '{path}'", lower_edges=lower_edges)
+
+
+def bins_of_columns(
+    names: Sequence[str], values: Array, where: str, *, lower_edges: bool = False
+) -> tuple[RedshiftBin, ...]:
+    """The bins of a table of `values`, shape (rows, columns). `names` is empty if it has no header."""
+    roles = redshift_roles(names, values, where)
+    columns = dict(zip(roles, values.T, strict=False))
+    if "z" in columns:
+        columns["low" if lower_edges and len(roles) == 1 else "mid"] = columns.pop("z")
+    heights = values[:, len(roles) :]
+    if names:
+        heights = heights[:, _bin_order(names[len(roles) :], where)]
+    return cell_bins(heights, where, **columns)
+
+
+def role_of(name: str) -> str | None:
+    """`low`, `mid` or `high` for the name of such a column of redshifts, `z` for plain z, and None for any other."""
+    word = re.sub(r"[^a-z0-9]|bin|edge|cell", "", name.lower())
+    if word in ("z", "redshift"):
+        return "z"
+    for role, words in _ROLE_WORDS.items():
+        bare = len(word) > 1 and re.fullmatch(words, word)
+        if bare or re.fullmatch(f"(z|redshift)({words})|({words})(z|redshift)", word):
+            return role
+    return None
+
+
+def redshift_roles(names: Sequence[str], values: Array, where: str) -> list[str]:
+    """The role of each leading column that holds redshifts: from its name, or else from how the columns interlock."""
+    named = [role_of(name) for name in names]
+    n_named = next((index for index, role in enumerate(named) if role is None), len(named))
+    if any(named[n_named:]):
+        index = next(index for index in range(n_named, len(named)) if named[index])
+        raise FisherBiasError(
+            f"{where}: {names[index]} is column {index + 1}, but redshifts must come first. Move it there."
+        )
+    n_redshifts = max(n_named, 1)
+    while n_redshifts < values.shape[1] and _follows(values[:, n_redshifts], values[:, 0]):
+        n_redshifts += 1
+    if n_named == n_redshifts:
+        roles = [role for role in named if role]
+        if len({"mid" if role == "z" else role for role in roles}) < len(roles):
+            raise FisherBiasError(f"{where}: two of {', '.join(names[:n_named])} mean the same. Keep one.")
+        return roles
+    if values.shape[1] > 2 and np.array_equal(values[:, 0] - values[0, 0], np.arange(len(values))):
         raise FisherBiasError(f"{where}: the first column counts the rows, but must be z. Save it without an index.")
-    return (histogram_bins if lower_edges else sampled_bins)(values[:, 0], values[:, z_columns:], where)
+    return _unnamed_roles(values[:, :n_redshifts], where)
+
+
+def _follows(column: Array, z: Array) -> bool:
+    """Whether `column` is a redshift too: it rises with `z`, and stays within two cells of it."""
+    if len(z) < 3 or not (np.isfinite(column).all() and np.isfinite(z).all()):
+        return False
+    reach = min(2 * np.diff(z).max(), np.ptp(z) / 2)
+    return bool(np.all(np.diff(column) > 0) and np.abs(column - z).max() <= reach)
+
+
+def _unnamed_roles(redshifts: Array, where: str) -> list[str]:
+    n_columns = redshifts.shape[1]
+    if n_columns == 1:
+        return ["z"]
+    if n_columns == 3:
+        return [("low", "mid", "high")[rank] for rank in redshifts.sum(axis=0).argsort().argsort()]
+    low, high = redshifts.T[:2]
+    if n_columns == 2 and np.median(np.abs(low[1:] - high[:-1]) / np.diff(high)) < ROUNDING:
+        return ["low", "high"]
+    raise FisherBiasError(
+        f"{where}: the first {n_columns} columns hold redshifts, but it is not clear which. "
+        "Name them in a header, as z_low, z_mid or z_high."
+    )
+
+
+def _bin_order(names: Sequence[str], where: str) -> list[int]:
+    """The columns in the order of their bins. Names such as bin1, bin10, bin2 go by their numbers."""
+    for name in names if len(names) > 1 else ():
+        if _NOT_A_BIN.search(name.lower()):
+            raise FisherBiasError(
+                f"{where}: the column '{name}' would be taken for a tomographic bin. Delete it, or rename it if it is."
+            )
+    numbered = [match for name in names if (match := re.fullmatch(r"(\D*)(\d+)(\D*)", name))]
+    if len(numbered) == len(names) and len({(match[1], match[3]) for match in numbered}) == 1:
+        return sorted(range(len(names)), key=lambda index: int(numbered[index][2]))
+    return list(range(len(names)))
 
 
 def read_suppression(path: object, what: str) -> SuppressionTable:

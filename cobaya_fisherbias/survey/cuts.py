@@ -27,10 +27,14 @@ def kept_by_cuts(layout: Layout, rules: Any) -> Array:
                 f"cuts: the rule {rule} names no data point. The statistics are "
                 f"{', '.join(dict.fromkeys(layout.statistic))}; bins count from 1, the lens first."
             )
-        if "min" in rule:
-            keep &= ~applies | (layout.scale >= number(rule["min"], "cuts: min"))
-        if "max" in rule:
-            keep &= ~applies | (layout.scale <= number(rule["max"], "cuts: max"))
+        low = number(rule["min"], "cuts: min") if "min" in rule else -np.inf
+        high = number(rule["max"], "cuts: max") if "max" in rule else np.inf
+        if low > high:
+            raise FisherBiasError(
+                f"cuts: the rule {rule} has its min above its max, and would keep nothing. Swap the two; "
+                "or, to remove those points, give `max: 0` alone."
+            )
+        keep &= ~applies | ((low <= layout.scale) & (layout.scale <= high))
     return keep
 
 

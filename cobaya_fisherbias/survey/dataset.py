@@ -12,10 +12,30 @@ from .redshifts import RedshiftBin
 
 
 @dataclass(frozen=True, eq=False)
+class Extension:
+    """A statistic as a 2pt FITS file stores it, which is how CosmoSIS's cuts name its points.
+
+    `rows` are their places in the data set, and are empty if it is not in use. `pairs`, shape (rows, 2), are their
+    bins, counted from 1 in the file's order. `angles` are in the file's unit.
+    """
+
+    name: str
+    rows: Array
+    pairs: Array
+    angles: Array
+
+    @classmethod
+    def unused(cls, name: str) -> "Extension":
+        """One that has no points in the data set."""
+        return cls(name, np.empty(0, int), np.empty((0, 2), int), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """Points, redshift bins and, unless they are still to be computed, values and covariance parts.
 
-    `origin` names the file in messages; `notices` tell what was set aside in reading it.
+    `origin` names the file in messages; `notices` tell what was set aside in reading it. `extensions` are those of a
+    2pt FITS file, until points are cut.
     """
 
     origin: str
@@ -25,6 +45,7 @@ class Dataset:
     data: Array | None = None
     covariance: dict[str, Covariance] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    extensions: tuple[Extension, ...] = ()
 
     def __post_init__(self) -> None:
         for name, part in self.covariance.items():
@@ -45,6 +66,7 @@ class Dataset:
             layout=self.layout.select(keep),
             data=None if self.data is None else self.data[keep],
             covariance={name: part.select(keep) for name, part in self.covariance.items()},
+            extensions=(),
         )
 
     def check(self) -> None:

@@ -111,6 +111,12 @@ class Layout:
         """The points picked by a mask or an index array."""
         return Layout(*(getattr(self, field.name)[keep] for field in fields(self)))
 
+    def bin_count(self, kind: str) -> int:
+        """The highest number, counted from 1, of the `source` or `lens` bins that have points."""
+        bins = np.concatenate([self.first, self.second])
+        is_lens = np.concatenate([self.probe != "shear", self.probe == "clustering"])
+        return int(bins[is_lens == (kind == "lens")].max(initial=-1)) + 1
+
     def tracers(self, n_sources: int) -> Array:
         """Tracer numbers, shape (points, 2): the sources come first, then the lenses."""
         return np.stack(

@@ -13,6 +13,11 @@ from ..errors import FisherBiasError
 from ..limits import check_limit
 
 Z_LIMIT = 20.0
+# An n(z) from clustering redshifts dips below zero by up to a few tenths of its peak.
+DEEPEST_NOISE = 0.5
+# Fill values such as 1e20 and 1e30 lie above this, and no count of galaxies does.
+HUGE = 1e19
+_NINES = np.array([9, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 999999], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +53,35 @@ class RedshiftBin:
         return self._integral(np.clip(z, self.z[0], self.z[-1])) / self.norm
 
 
-def sampled_bins(z: Array, columns: Array, where: str) -> tuple[RedshiftBin, ...]:
-    """Bins from n(z) sampled at `z`, shape (samples,), one column of `columns` each."""
-    z, columns = np.asarray(z, float), np.asarray(columns, float)
+def check_heights(z: Array, columns: Array, where: str) -> None:
+    """Refuse a table of n(z), shape (len(z), bins), that is too small, or holds marks for missing values."""
     if len(z) < 3 or columns.ndim != 2 or not columns.shape[1]:
         raise FisherBiasError(f"{where}: an n(z) needs three or more rows, each with z and one column a bin.")
     check_limit("tomographic bins", columns.shape[1], where)
     if not (np.isfinite(z).all() and np.isfinite(columns).all()):
         raise FisherBiasError(f"{where}: the n(z) holds NaN or infinite values. Replace them by numbers.")
+    for index, n in enumerate(columns.T, 1):
+        if (marked := _sentinels(n)).any():
+            raise FisherBiasError(
+                f"{where}: the n(z) of bin {index} is {n[marked][0]:g} at z = {z[marked][0]:g}. That is no density of "
+                "galaxies, and looks like a mark for a missing value. Replace it by a density, or by 0."
+            )
+
+
+def _sentinels(n: Array) -> Array:
+    """Where `n` is negative beyond noise, or is one of the numbers with which catalogues mark a missing value."""
+    nines = np.isin(np.minimum(np.abs(n), HUGE).astype(np.float32), _NINES)
+    huge = np.abs(n) >= HUGE
+    peak = n[~nines & ~huge].max(initial=0)
+    too_high = (nines | huge) & (n > 3 * peak) & (peak > 0)
+    too_low = (n < -DEEPEST_NOISE * n.max()) | (n == -1) | (nines & (n < 0))
+    return too_high | too_low
+
+
+def sampled_bins(z: Array, columns: Array, where: str) -> tuple[RedshiftBin, ...]:
+    """Bins from n(z) sampled at `z`, shape (samples,), one column of `columns` each."""
+    z, columns = np.asarray(z, float), np.asarray(columns, float)
+    check_heights(z, columns, where)
     if z[0] < 0 or z[-1] > Z_LIMIT or np.any(np.diff(z) <= 0):
         raise FisherBiasError(
             f"{where}: redshifts run from {z[0]:g} to {z[-1]:g}; they must rise from row to row, "
