@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from cobaya import mpi
+from cobaya.conventions import get_chi2_name
 from cobaya.model import Model
 from cobaya.tools import deepcopy_where_possible
 
@@ -35,7 +36,8 @@ from .inputs import (
 )
 from .pipeline import Outputs, Pipeline
 from .priors import read_prior
-from .truth import neutral_values, split_truth
+from .surveys import inherited_from, two_points_of
+from .truth import mock_truth, neutral_values
 
 # Always recorded, so that results can be compared with chains in any convention.
 _STANDARD = ("omegam", "H0", "ombh2", "omch2")
@@ -49,8 +51,10 @@ class Analysis:
         self.fiducial = fiducial_point(model)
         self.names = tuple(self.fiducial)
         self.neutral = neutral_values(model)
-        self.derived_names = tuple(p for p in model.parameterization.derived_params() if p in self.info["params"])
-        self.two_points = {name: like for name, like in model.likelihood.items() if hasattr(like, "setup")}
+        derived = [name for name in model.parameterization.derived_params() if name in self.info["params"]]
+        # Cobaya adds the sum of χ² over each type of likelihood as if it were a parameter.
+        self.derived_names = tuple(name for name in derived if not name.startswith(get_chi2_name("")))
+        self.two_points = two_points_of(model)
         if (camb := camb_of(model)) is not None:
             self._record(
                 [*_STANDARD, *(["sigma8"] if any(key[0] == "Pk_grid" for key in camb.collectors) else [])], camb
@@ -71,6 +75,13 @@ class Analysis:
         for name in parameterization.input_params():
             if name not in self.fiducial and name not in parameterization.constant_params() and name.isidentifier():
                 params[name]["derived"] = True
+
+    def plain_name(self, name: str) -> str:
+        """A parameter's name without its survey's prefix. Any other name is returned as it is."""
+        for like in self.two_points.values():
+            if like.prefix and name in like.neutral and name not in like.names.shareable:
+                return name.removeprefix(like.prefix)
+        return name
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -127,14 +138,7 @@ class Analysis:
     @cached_property
     def truth(self) -> tuple[dict[str, float], dict[str, Any]]:
         """The mocks' true parameter values and other settings."""
-        values: dict[str, float] = {}
-        settings: dict[str, Any] = {}
-        for like in self.two_points.values():
-            own, own_settings = split_truth(self.model, like.truth)
-            if any(values.get(name, value) != value for name, value in own.items()):
-                raise FisherBiasError("truth: two mocks give one parameter different true values. Make them agree.")
-            values, settings = values | own, settings | own_settings
-        return values, settings
+        return mock_truth(self.model)
 
     @cached_property
     def prior(self) -> Prior:
@@ -153,6 +157,10 @@ class Analysis:
         info = deepcopy_where_possible(self.info)
         for name in free:
             choice(name, [*info["params"], *(each for each in self.neutral if each not in info["params"])], "parameter")
+        constants = self.model.parameterization.constant_params()
+        for name, shared in inherited_from(self.model).items():
+            if name in free:
+                info["params"][name] = {"value": constants.get(shared, f"lambda {shared}: {shared}"), "derived": False}
         for name in self.two_points:
             given = info["likelihood"][name]
             given.update(options or {}, shared=replace(given["shared"], linear=linear))

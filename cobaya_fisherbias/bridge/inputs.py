@@ -20,6 +20,7 @@ from cobaya.yaml import InputSyntaxError, yaml_load_file
 from ..errors import FisherBiasError, choice
 from ..formats.tables import read_text
 from ..limits import check_limit
+from .surveys import two_points_of
 
 Info = dict[str, Any]
 Source = str | Path | Mapping[str, Any]
@@ -109,9 +110,8 @@ def inner_info(model: Model) -> Info:
         for given in info[block].values():
             for key in ("input_params", "output_params"):
                 given.pop(key, None)
-    for name, like in model.likelihood.items():
-        if hasattr(like, "setup"):
-            info["likelihood"][name]["shared"] = like.shared_state()
+    for name, like in two_points_of(model).items():
+        info["likelihood"][name]["shared"] = like.shared_state()
     return {block: info[block] for block in _MODEL_BLOCKS if block in info}
 
 

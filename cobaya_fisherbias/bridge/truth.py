@@ -2,19 +2,24 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from cobaya.model import Model
 from cobaya.parameterization import expand_info_param
 
+from ..arrays import Array
 from ..errors import FisherBiasError, choice, number, options
 from ..lensing.baryons import LOG_T_NODES, HMcodeFeedback
-from .boltzmann import camb_of, ignored_by, ln_power_table, share_transfers
+from ..lensing.cosmology import Cosmology
+from ..lensing.model import Suppression
+from .boltzmann import camb_of, ln_power_table, share_transfers
 from .inputs import Info, build_model, evaluate_or_explain, fiducial_point, inner_info
 from .measurement import Point
 from .setup import Setup
+from .surveys import two_points_of
+from .usage import unused_error
 
 SETTINGS = ("extra_args", "baryons")
 
@@ -24,7 +29,7 @@ class Shared:
     """What a likelihood hands to its copies in inner models. `linear` makes them ask for the linear power too."""
 
     setup: Setup
-    hmcode: Callable[[], HMcodeFeedback]
+    hmcode: Callable[[], Suppression]
     linear: bool = False
 
     def __deepcopy__(self, memo: dict) -> "Shared":
@@ -46,8 +51,8 @@ def neutral_values(model: Model) -> dict[str, float]:
         for argument in (each for setter in setters for each in inspect.signature(setter).parameters.values()):
             if isinstance(argument.default, int | float) and argument.name not in given:
                 values[argument.name] = float(argument.default)
-    for like in model.likelihood.values():
-        values |= getattr(like, "neutral", {})
+    for like in two_points_of(model).values():
+        values |= like.neutral
     return values
 
 
@@ -76,29 +81,60 @@ def _evaluated_at(info: Info, values: Mapping[str, float], what: str) -> Model:
     return model
 
 
+def mock_truth(model: Model) -> tuple[dict[str, float], dict[str, Any]]:
+    """The true values and settings of all mocks together: they observe one universe, whichever of them states it."""
+    values: dict[str, float] = {}
+    settings: dict[str, Any] = {}
+    for like in two_points_of(model).values():
+        own_values, own_settings = split_truth(model, like.truth)
+        if unprefixed := [name for name in own_values if like.prefix and name in like.names.own]:
+            raise unused_error(model, unprefixed[0], "truth")
+        values = _agreed(values, own_values)
+        if "extra_args" in own_settings:
+            extra_args = own_settings["extra_args"] or {}
+            extra_args = options(extra_args, extra_args if isinstance(extra_args, Mapping) else (), "truth: extra_args")
+            settings["extra_args"] = _agreed(settings.get("extra_args", {}), extra_args)
+        if "baryons" in own_settings:
+            settings = _agreed(settings, {"baryons": own_settings["baryons"]})
+    return values, settings
+
+
+def _agreed(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in later.items():
+        if name in earlier and earlier[name] != value:
+            raise FisherBiasError(
+                f"truth: one mock has {name}: {earlier[name]} and another {value}, but they observe one universe. "
+                "Give it once. A parameter of one survey alone carries that survey's `input_params_prefix`."
+            )
+    return {**earlier, **later}
+
+
 def true_point(model: Model, name: str) -> Point:
-    """The cosmology and nuisance values at the fiducial point, after the likelihood's `truth` has replaced them."""
-    info = inner_info(model)
-    values, settings = split_truth(model, info["likelihood"][name]["truth"])
-    if "baryons" in settings:
-        info["likelihood"][name]["baryons"] = settings["baryons"]
+    """The cosmology and nuisance values of the likelihood `name` at the refs. For a mock, `truth` replaces them."""
+    info, surveys = inner_info(model), two_points_of(model)
+    values, settings = mock_truth(model) if surveys[name].setup.is_mock else ({}, {})
+    for each, like in surveys.items():
+        if "baryons" in settings and like.setup.is_mock:
+            info["likelihood"][each]["baryons"] = settings["baryons"]
     if extra_args := settings.get("extra_args"):
         camb = next(given for given in info["theory"].values() if "extra_args" in given)
-        camb["extra_args"] = {**(camb["extra_args"] or {}), **options(extra_args, extra_args, "truth: extra_args")}
+        camb["extra_args"] = {**(camb["extra_args"] or {}), **extra_args}
     inner = _evaluated_at(info, fiducial_point(model) | values, "the true point" if values or settings else "the refs")
     return inner.likelihood[name].current_state["point"]
 
 
+def _no_feedback(cosmology: Cosmology, z: Array, values: Mapping[str, float]) -> Array:
+    return np.zeros((len(z), len(cosmology.k)))
+
+
 def hmcode_feedback(model: Model, name: str) -> HMcodeFeedback:
-    """HMcode-2020's feedback, tabulated at the fiducial cosmology."""
-    info, values = inner_info(model), fiducial_point(model)
-    for given in info["likelihood"].values():
-        if "shared" in given:
-            given["baryons"] = None
-    for unused in [p for p in info["params"] if p.startswith("baryon_") or p in ignored_by(camb_of(model))]:
-        values.pop(unused, None)
-        del info["params"][unused]
-    inner = _evaluated_at(info, values, "the refs")
+    """HMcode-2020's feedback, tabulated at the fiducial cosmology on the nodes of the likelihood `name`."""
+    info = inner_info(model)
+    for each in two_points_of(model):
+        # The inner model cannot use the table that it is about to make.
+        given = info["likelihood"][each]
+        given["shared"] = replace(given["shared"], hmcode=lambda: _no_feedback)
+    inner = _evaluated_at(info, fiducial_point(model), "the refs")
     like = inner.likelihood[name]
     cosmology, results = like.current_state["point"].cosmology, inner.provider.get_CAMB_transfers()[1]
 

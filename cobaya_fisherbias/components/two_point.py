@@ -12,17 +12,19 @@ from ..bridge import boltzmann
 from ..bridge.inputs import check_inputs
 from ..bridge.measurement import Measurement, Point, measure
 from ..bridge.setup import Baryons, Setup
-from ..bridge.truth import Shared, hmcode_feedback, split_truth, true_point
+from ..bridge.surveys import ParameterNames, SurveyLikelihood, check_surveys, read_prefix
+from ..bridge.truth import Shared, hmcode_feedback, mock_truth, true_point
+from ..bridge.usage import check_survey_parameters
 from ..errors import FisherBiasError
 from ..lensing.baryons import CCLFeedback
 from ..lensing.cosmology import Cosmology
 from ..lensing.model import Suppression
-from ..lensing.nuisance import needs_one_loop
+from ..lensing.nuisance import ALIGNMENTS, needs_one_loop
 from ..survey.covariance import total
 from .errors import stops_run
 
 
-class TwoPoint(Likelihood):
+class TwoPoint(Likelihood, SurveyLikelihood):
     """Two-point statistics of a mock or a data file. The options are in `TwoPoint.yaml`."""
 
     # Set only in inner models, which need the model vector and not the likelihood.
@@ -30,9 +32,10 @@ class TwoPoint(Likelihood):
     baryons: Any
     truth: Any
     k_max: float | None
+    input_params_prefix: str | None
 
     def set_instance_defaults(self) -> None:
-        self.shared = None
+        self.shared = self.input_params_prefix = None
         self._linear = False
 
     @stops_run
@@ -40,7 +43,11 @@ class TwoPoint(Likelihood):
         self.setup = self.shared.setup if self.shared else Setup(vars(self))
         self.baryon_models = Baryons.from_option(self.baryons)
         self.true_baryons = Baryons.from_option(self.truth.get("baryons") if isinstance(self.truth, dict) else None)
-        self.neutral = self.setup.model.nuisance.neutral | self.baryon_models.defaults
+        self.prefix = read_prefix(self.input_params_prefix)
+        own = {name: value for name, value in self.setup.model.nuisance.neutral.items() if name not in ALIGNMENTS}
+        alignments = ALIGNMENTS if self.setup.model.nuisance.groups["m"] else {}
+        self.names = ParameterNames(self.prefix, own, alignments | self.baryon_models.defaults)
+        self.neutral = self.names.neutral
         self._cosmologies: deque[tuple[Any, Cosmology]] = deque(maxlen=4)
         self._state = self.shared or Shared(
             self.setup, cache(lambda: hmcode_feedback(self.provider.model, self.get_name()))
@@ -52,14 +59,20 @@ class TwoPoint(Likelihood):
         """What inner models take over from this one."""
         return self._state
 
+    def parameter_for(self, plain_name: str) -> str:
+        """The name that sets this survey's parameter in this input, such as `des_m_1` for `m_1`."""
+        return self.names.parameter_for(plain_name, self.input_params)
+
     def get_can_support_params(self) -> list[str]:
-        return list(self.neutral)
+        # A calibration that lacks its prefix is taken too, so that the error can name the prefix.
+        return [*self.neutral, *self.names.own]
 
     def get_allow_agnostic(self) -> bool:
         return False
 
     def initialize_with_params(self) -> None:
-        one_loop = any(map(needs_one_loop, self.input_params))
+        self.parameters = self.names.read_from(self.input_params)
+        one_loop = any(map(needs_one_loop, self.parameters))
         beyond_limber = self.setup.model.projection.non_limber is not None
         self._linear = one_loop or beyond_limber or self.setup.covariance_kind == "full" or self._state.linear
 
@@ -73,13 +86,19 @@ class TwoPoint(Likelihood):
         boltzmann.steady_halofit(provider.model)
         if self.k_max is None:
             boltzmann.extend_for_feedback(provider.model, self.get_requirements()["Pk_grid"])
+        check_surveys(provider.model)
         if self.shared:
             return
         check_inputs(provider.model.info()["params"])
-        split_truth(provider.model, self.truth)
+        check_survey_parameters(provider.model)
+        mock_truth(provider.model)
+        self._require_biases()
+
+    def _require_biases(self) -> None:
         used = self.setup.dataset.layout.tracers(len(self.setup.model.projection.sources))
-        for tracer, name in enumerate(self.setup.model.nuisance.groups["b"], len(self.setup.model.projection.sources)):
-            if name not in self.input_params and tracer in used:
+        for tracer, plain in enumerate(self.setup.model.nuisance.groups["b"], len(self.setup.model.projection.sources)):
+            if plain not in self.parameters and tracer in used:
+                name = self.parameter_for(plain)
                 raise FisherBiasError(
                     f"Each lens bin needs its bias, and {name} is missing. Add `{name}: {{prior: {{min: 0.5, max: 4}}, "
                     "ref: 1.5}` under `params`, or leave the lenses out with `probes: [shear]`."
@@ -110,7 +129,8 @@ class TwoPoint(Likelihood):
         return cosmology
 
     @stops_run
-    def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
+    def calculate(self, state: dict, want_derived: bool = True, **given: float) -> bool:
+        values = {plain: given[name] for plain, name in self.parameters.items()}
         state["point"] = point = Point(self._cosmology(), values, self._suppressions)
         state["vector"] = self.setup.model.vector(point.cosmology, values, point.baryons)
         if not np.isfinite(state["vector"]).all():

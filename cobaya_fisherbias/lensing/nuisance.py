@@ -15,8 +15,8 @@ PER_LENS = {"dz_lens": 0.0, "stretch_lens": 1.0, "b": 1.0, "mag": 0.0, "b2": 0.0
 
 
 def needs_one_loop(name: str) -> bool:
-    """Whether a parameter needs perturbation theory, and so the linear power spectrum."""
-    return bool(re.fullmatch(r"A2_IA|bias_ta|(b2|bs|b3nl)_\d+", name))
+    """Whether a parameter needs perturbation theory, and so the linear power. The name may carry a prefix."""
+    return bool(re.search(r"(A2_IA|bias_ta|(b2|bs|b3nl)_\d+)$", name))
 
 
 class Nuisance:
