@@ -1,12 +1,12 @@
 """Any Cobaya likelihood as a vector with a covariance, where it has one.
 
 A likelihood takes part through three methods: `get_model_vector()`, at the point last evaluated, `get_data_vector()`
-and `get_covariance()`. Cobaya's own BAO, supernova and DES likelihoods are adapted here. All others take part through
-the Hessian of their log-likelihood.
+and `get_covariance()`. Cobaya's own BAO, supernova and DES likelihoods have adapters. All others, and any that sets
+`fisherbias_vector = False`, take part through the Hessian of their log-likelihood.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,79 +14,97 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..survey.covariance import Covariance, Whitener
+from .blocks import Block
+from .cobaya_likelihoods import Adapter, cobaya_adapter
+from .setup import Setup
+
+__all__ = ["Block", "data_block", "is_two_point", "model_reader"]
+
+_PROTOCOL = ("get_model_vector", "get_data_vector", "get_covariance")
+_OPT_OUT = "set `fisherbias_vector = False` in its class, and it takes part through the Hessian of its log-likelihood"
+# A change of χ² must be the likelihood's own to within an amount that moves no result, plus the share of χ² itself that
+# a likelihood in single precision loses to rounding.
+_CHI2_TOLERANCE, _CHI2_ROUNDING = 0.01, 1e-4
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """One likelihood's data, the map that whitens vectors along their last axis, and the data's errors."""
-
-    data: Array
-    whiten: Callable[[Array], Array]
-    sigma: Array
-
-
-def _kind(like: Any) -> str | None:
-    if hasattr(like, "get_model_vector"):
-        return "protocol"
-    # A subclass with a log-likelihood of its own is not the Gaussian that the adapters assume.
-    owner = getattr(getattr(like, "logp", None), "__qualname__", "")
-    if owner == "BAO.logp" and not (like.use_grid_1d or like.use_grid_2d or like.use_grid_3d):
-        return "bao"
-    if owner == "SN.logp" and type(like).alpha_beta_logp.__qualname__ == "SN.alpha_beta_logp":
-        return None if like.marginalize or like.alphabeta_covmat or like.twoscriptmfit else "sn"
-    return "des" if owner == "DES.logp" else None
-
-
-def model_reader(like: Any) -> Callable[[], Array] | None:
-    """A function that returns the likelihood's model vector at the point last evaluated; None if it has none."""
-    kind = _kind(like)
-    if kind == "protocol":
-        return like.get_model_vector
-    if kind == "bao":
-        points = list(zip(like.data["z"], like.data["observable"], strict=True))
-        return lambda: np.ravel([like.theory_fun(z, observable) for z, observable in points])
-    if kind == "sn":
-        return lambda: _magnitudes(like)
-    if kind == "des":
-        latest, chi_squared = {}, like.chi_squared
-
-        def recording(theory: Any, return_theory_vector: bool = False) -> float:
-            latest["vector"], chi2 = chi_squared(theory, return_theory_vector=True)
-            return chi2
-
-        like.chi_squared = recording
-        return lambda: latest["vector"]
-    return None
-
-
-def _magnitudes(like: Any) -> Array:
-    distance = (1 + like.zhel) * (1 + like.zcmb) * like.provider.get_angular_diameter_distance(like.zcmb)
-    return 5 * np.log10(distance) + (like.provider.get_param("Mb") + 25 if like.use_abs_mag else 0)
+def is_two_point(like: Any) -> bool:
+    """Whether this is our `TwoPoint`, the only holder of a `Setup`. The class itself imports this package."""
+    return isinstance(vars(like).get("setup"), Setup)
 
 
 def data_block(like: Any) -> Block | None:
     """The likelihood's data and whitening; None if it has no vector."""
-    if hasattr(type(like), "measurement"):
+    if is_two_point(like):
         measurement = like.measurement
         variance = np.sum([part.diagonal() for part in measurement.parts.values()], axis=0)
         return Block(measurement.data, measurement.whiten, np.sqrt(variance))
-    if (kind := _kind(like)) is None:
+    adapter = _adapter(like)
+    return adapter.block() if adapter else None
+
+
+def model_reader(like: Any) -> Callable[[], Array] | None:
+    """A function that returns the likelihood's model vector at the point last evaluated; None if it has none."""
+    if is_two_point(like):
+        return like.get_model_vector
+    adapter = _adapter(like)
+    return _VerifiedReader(like, adapter) if adapter else None
+
+
+def _adapter(like: Any) -> Adapter | None:
+    if not getattr(like, "fisherbias_vector", True):
         return None
-    if kind == "protocol":
-        data, covariance = np.asarray(like.get_data_vector(), float), np.asarray(like.get_covariance(), float)
-        if data.ndim != 1 or covariance.shape != (len(data), len(data)):
+    present = [name for name in _PROTOCOL if callable(getattr(like, name, None))]
+    if len(present) == len(_PROTOCOL):
+        return Adapter(lambda: _protocol_block(like), lambda: like.get_model_vector)
+    # A method for the data alone, or for the covariance alone, is common in likelihoods that know nothing of us.
+    if "get_model_vector" in present or len(present) > 1:
+        missing = [name for name in _PROTOCOL if name not in present]
+        raise FisherBiasError(
+            f"{like.get_name()} has {'() and '.join(present)}(), but not {'() or '.join(missing)}(). A vector needs "
+            f"all three. Add what is missing, or {_OPT_OUT}."
+        )
+    return cobaya_adapter(like)
+
+
+def _protocol_block(like: Any) -> Block:
+    data, covariance = np.asarray(like.get_data_vector(), float), np.asarray(like.get_covariance(), float)
+    if data.ndim != 1 or covariance.shape != (len(data), len(data)):
+        raise FisherBiasError(
+            f"{like.get_name()}: get_data_vector() has shape {data.shape} and get_covariance() {covariance.shape}; "
+            "expected (n,) and (n, n)."
+        )
+    return Block(data, Whitener(Covariance.from_dense(covariance), like.get_name()), np.sqrt(covariance.diagonal()))
+
+
+class _VerifiedReader:
+    """Reads the model vector, and stops if its χ² and the likelihood's own −2 ln L differ by more than a constant."""
+
+    def __init__(self, like: Any, adapter: Adapter):
+        self._like, self._adapter, self._read = like, adapter, adapter.reader()
+        self._first: tuple[float, float] | None = None
+
+    @cached_property
+    def _block(self) -> Block:
+        return self._adapter.block()
+
+    def __call__(self) -> Array:
+        vector, data = np.asarray(self._read(), float), self._block.data
+        if vector.shape != data.shape:
             raise FisherBiasError(
-                f"{like.get_name()}: get_data_vector() has shape {data.shape} and get_covariance() {covariance.shape}; "
-                "expected (n,) and (n, n)."
+                f"{self._like.get_name()}: get_model_vector() has shape {vector.shape}, but the data have {data.shape}."
             )
-        return Block(data, Whitener(Covariance.from_dense(covariance), like.get_name()), np.sqrt(covariance.diagonal()))
-    if kind == "bao":
-        data, precision = np.asarray(like.data["value"], float), np.atleast_2d(like.invcov)
-    else:
-        data, precision = (like.mag, like.invcov) if kind == "sn" else (like.data_vector, like.covinv)
-    factor = np.linalg.cholesky(precision)
-    if kind == "sn" and not like.use_abs_mag:
-        # The likelihood marginalises over a common offset of the magnitudes.
-        offset = factor.sum(axis=0) / np.linalg.norm(factor.sum(axis=0))
-        factor = factor - np.outer(factor @ offset, offset)
-    return Block(data, lambda vectors: vectors @ factor, np.sqrt(np.linalg.inv(precision).diagonal()))
+        if np.isfinite(vector).all():
+            residual = self._block.whiten(vector - data)
+            self._verify(float(residual @ residual), -2 * self._like.current_logp)
+        return vector
+
+    def _verify(self, of_vector: float, own: float) -> None:
+        self._first = self._first or (of_vector, own)
+        first_of_vector, first_own = self._first
+        change, own_change = of_vector - first_of_vector, own - first_own
+        if abs(change - own_change) > _CHI2_TOLERANCE + _CHI2_ROUNDING * max(of_vector, first_of_vector):
+            raise FisherBiasError(
+                f"{self._like.get_name()} is not the Gaussian of its vector and covariance: between two points its "
+                f"−2 ln L changes by {own_change:.5g}, and their χ² by {change:.5g}. Make them agree, with any prior "
+                f"moved to the input, or {_OPT_OUT}."
+            )
