@@ -11,17 +11,18 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any
 
 from cobaya import mpi
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from ..errors import FisherBiasError
+from .progress import progress
 
+_WAIT = 1.0  # seconds between signs of life while the workers are busy
 _resident: Callable[[Any], Any] | None = None
 _working = False  # true inside a job, which must not start workers of its own
 
@@ -37,12 +38,6 @@ def worker_count() -> int:
     if not given.isdigit() or not int(given):
         raise FisherBiasError(f"FISHERBIAS_WORKERS is {given!r}, expected a whole number of 1 or more.")
     return int(given)
-
-
-def progress(label: str | None, total: int | None = None) -> tqdm:
-    """A progress bar on standard error, shown only on a terminal."""
-    hidden = label is None or _working or not mpi.is_main_process()
-    return tqdm(desc=label, total=total, leave=False, delay=0.5, disable=True if hidden else None)
 
 
 @contextmanager
@@ -83,6 +78,15 @@ def _start_worker(threads: ThreadpoolController) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
+def _in_turn(function: Callable[[Any], Any], items: Sequence[Any], label: str | None) -> list[Any]:
+    results = []
+    with progress(label, len(items)) as bar:
+        for item in items:
+            results.append(function(item))
+            bar.update()
+    return results
+
+
 class Workers:
     """A pool that holds `resident`, reached through `call_resident`. Under MPI, only the first rank may call `map`,
     while the others `serve`.
@@ -119,12 +123,17 @@ class Workers:
         """`function` of each item, in order. It must be importable by name."""
         items = list(items)
         if self._over_mpi:
-            return self._share(mpi.get_mpi_comm().bcast((function, items)))
+            return self._share(mpi.get_mpi_comm().bcast((function, items)), label)
+        if self._executor is None:
+            return _in_turn(function, items, label)
         results = []
         try:
+            futures = [self._executor.submit(function, item) for item in items]
             with progress(label, len(items)) as bar:
-                for result in (self._executor.map if self._executor else map)(function, items):
-                    results.append(result)
+                for future in futures:
+                    while wait([future], _WAIT).not_done:
+                        bar.update(0)
+                    results.append(future.result())
                     bar.update()
         except BrokenProcessPool as error:
             raise FisherBiasError(
@@ -139,11 +148,11 @@ class Workers:
             results = self._share(job)
         return results
 
-    def _share(self, job: tuple[Callable[[Any], Any], list[Any]]) -> list[Any]:
+    def _share(self, job: tuple[Callable[[Any], Any], list[Any]], label: str | None = None) -> list[Any]:
         function, items = job
         try:
             with alone():
-                mine: Any = [function(item) for item in items[mpi.rank() :: self.size]]
+                mine: Any = _in_turn(function, items[mpi.rank() :: self.size], label)
         except Exception as error:
             mine = FisherBiasError(f"MPI rank {mpi.rank()}: {error}")
         shares = mpi.get_mpi_comm().allgather(mine)
@@ -155,7 +164,7 @@ class Workers:
 def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], label: str | None = None) -> list[Any]:
     """Any `function` of each item, on all cores. Under MPI every rank must call it, and every rank gets the results."""
     if len(items) < 2:
-        return [function(item) for item in items]
+        return _in_turn(function, items, label)
     with Workers(lambda index: function(items[index]), most=len(items)) as workers:
         if _working or mpi.is_main_process():
             return workers.map(call_resident, range(len(items)), label)
