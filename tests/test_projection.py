@@ -2,22 +2,26 @@
 
 from dataclasses import replace
 
+import camb
 import numpy as np
 import pyccl as ccl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.integrate import quad
+from scipy.integrate import cumulative_trapezoid, quad
 from scipy.interpolate import CubicSpline, RectBivariateSpline
 from scipy.special import eval_jacobi, eval_legendre, lpmv
 from support import (
     ROMAN_BIAS,
+    TWO_POINT,
     ccl_cosmology,
     ccl_tracers,
     ccl_vector,
     delta_chi2,
+    evaluated,
     gaussian_whitener,
     mock_model,
+    quick,
     tables_of,
 )
 
@@ -46,6 +50,39 @@ def roman():
     return model, cosmology, gaussian_whitener(model, noise, cosmology, NLA)
 
 
+def limber_by_quadrature(cosmo, model, values):
+    """C_ℓ = ∫ dχ W_a W_b P((ℓ + ½)/f_K)/f_K² in curved space, by brute force from pyccl's distances and power."""
+    p, ell, n_sources = model.nuisance(values), model.transform.ell, len(model.projection.sources)
+    step = 0.004
+    z = np.arange(step / 2, 4.4, step)
+    a, h0 = 1 / (1 + z), 100 * cosmo["h"] / C_KM_S
+    f_k, hubble = cosmo.comoving_angular_distance(a), h0 * cosmo.h_over_h0(a)
+    lens, source = np.triu_indices(len(z), 1)
+    ratio = np.zeros((len(z), len(z)))
+    ratio[lens, source] = cosmo.angular_diameter_distance(a[lens], a[source]) / (a * f_k)[source]
+
+    def shares(each, shift):
+        below = cumulative_trapezoid(each.n, each.z, initial=0)
+        found = np.diff(np.interp(np.append(z - step / 2, z[-1] + step / 2), each.z + shift, below))
+        return found / found.sum()
+
+    alignment = -p["A_IA"] * 0.013877 * cosmo["Omega_m"] / cosmo.growth_factor(a) * ((1 + z) / 1.62) ** p["eta_IA"]
+    kernels = []
+    for each, shift, m in zip(model.projection.sources, p["dz"], p["m"], strict=True):
+        lensing = 1.5 * cosmo["Omega_m"] * h0**2 * f_k / a * (ratio @ shares(each, shift))
+        kernels.append((1 + m) * (lensing + alignment * shares(each, shift) * hubble / step))
+    for each, shift, bias in zip(model.projection.lenses, p["dz_lens"], p["b"], strict=True):
+        kernels.append(bias * shares(each, shift) * hubble / step)
+    power = np.array([cosmo.nonlin_matter_power((ell + 0.5) / f, at) for f, at in zip(f_k, a, strict=True)])
+    weights = power * (step / hubble / f_k**2)[:, None]
+    spin = np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
+    spectra = [
+        (kernels[i] * kernels[j]) @ weights * spin ** np.sum([i < n_sources, j < n_sources])
+        for i, j in model.transform.pairs
+    ]
+    return model.transform(np.array(spectra))
+
+
 @pytest.mark.parametrize("changes", [{}, {"Omega_k": 0.05}, {"Omega_k": -0.05, "w0": -0.8, "wa": -0.4}])
 def test_limber_spectra_match_pyccl(roman, changes):
     model, _, whiten = roman
@@ -54,9 +91,21 @@ def test_limber_spectra_match_pyccl(roman, changes):
     theirs = ccl_vector(cosmo, model, values)
     if changes:
         # pyccl's Limber integral keeps χ where the curved-space one has f_K(χ), so only the effect's size is tested.
-        assert np.abs(ours / theirs - 1)[model.layout.probe == "shear"].max() < 0.03
+        shear = model.layout.probe == "shear"
+        assert np.abs(ours[shear] / theirs[shear] - 1).max() < 0.03
     else:
         assert delta_chi2(whiten, ours, theirs) < 0.2
+    assert delta_chi2(whiten, ours, limber_by_quadrature(cosmo, model, values)) < 0.2
+
+
+@pytest.mark.parametrize("omk", [0.05, -0.05])
+def test_the_curvature_of_an_input_reaches_the_projection(omk):
+    analysis, _ = evaluated(quick({"omk": omk}))
+    like = analysis.exact.model.likelihood[TWO_POINT]
+    model, z = like.setup.model, like.setup.model.grid.z
+    background = camb.get_background(camb.set_params(H0=67.4, ombh2=0.0223, omch2=0.12, mnu=0, omk=omk))
+    ours = model.geometry(like.current_state["point"].cosmology).distance
+    assert ours == pytest.approx((1 + z) * background.angular_diameter_distance(z), rel=1e-4)
 
 
 @pytest.mark.parametrize("omegak", [0.1, -0.1])
