@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.optimize import lsq_linear
+from scipy.optimize import least_squares, lsq_linear
 from support import flat, normal, toy
 
 import cobaya_fisherbias as fb
@@ -158,6 +158,69 @@ def test_the_fit_follows_a_curved_valley_and_admits_when_it_has_not_arrived():
     early = fb.fit(info, max_iterations=1)
     assert not early.converged
     assert "NOT CONVERGED" in str(early)
+
+
+def counted_fit(residuals, lower, upper, start, **options):
+    """The minimum, and the number of Jacobians that it took. The model refuses points outside the bounds."""
+    batches = []
+
+    def watched(points):
+        assert np.all((points >= lower) & (points <= upper))
+        batches.append(len(points))
+        return residuals(points)
+
+    prior = Prior.flat(tuple(f"p{i}" for i in range(len(start))), lower, upper)
+    found = minimise(Objective(watched, prior, **options), np.array(start, float))
+    return found, sum(size > 1 for size in batches)
+
+
+def test_the_brown_dennis_problem_takes_few_jacobians():
+    t = np.arange(1, 21) / 5
+
+    def residuals(x):
+        return (x[:, :1] + t * x[:, 1:2] - np.exp(t)) ** 2 + (x[:, 2:3] + x[:, 3:] * np.sin(t) - np.cos(t)) ** 2
+
+    found, jacobians = counted_fit(residuals, [-50] * 4, [50] * 4, [25, 5, -5, -1])
+    assert found.converged
+    assert found.value == pytest.approx(85822.2016, abs=2e-3)
+    assert jacobians <= 14
+    assert found.precision == pytest.approx(found.jacobian.T @ found.jacobian)
+
+
+def test_the_fit_converges_where_the_slope_of_a_quadratic_amplitude_vanishes():
+    found, jacobians = counted_fit(lambda x: 5 * (x[:, :1] + (x[:, 1:] ** 2 + 0.5) * X**2), [-5, -5], [5, 5], [1, 1])
+    assert found.converged
+    assert found.value == pytest.approx(12 * np.var(2.5 * X**2), abs=1e-3)
+    assert jacobians <= 8
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_fit_converges_on_noisy_data_with_loose_quadratic_alignments(seed, noisy):
+    rng = np.random.default_rng(seed)
+    z, u = rng.uniform(0.6, 1.5, 200), rng.uniform(-1, 1, 200)
+    templates = 0.1 * np.cos(np.outer(rng.uniform(0, 2, 8), u) + rng.uniform(0, 1, (8, 1)))
+
+    def model(x):
+        sigma8, omegam, tilt, a1, a2, eta1, eta2, b = x.T[:, :, None]
+        one, two = a1 * z**eta1, a2 * z**eta2
+        terms = [-5 * one, one**2, b * one**2, (b * one) ** 2, two, two**2, one * two, b * one * two]
+        alignments = 0.3 * sum(term * template for term, template in zip(terms, templates, strict=True))
+        return 12 * (sigma8 * z) ** 2 * omegam ** (1 + 0.3 * u) * np.exp(tilt * u) + alignments
+
+    lower, upper = [0.4, 0.1, -0.1, -5, -5, -5, -5, 0], [1.4, 0.9, 0.1, 5, 5, 5, 5, 2]
+    truth = np.array([0.8, 0.3, 0, 0.5, -0.5, 0, 0, 1])
+    data = model(truth[None])[0] + rng.normal(size=200)
+    found, jacobians = counted_fit(lambda x: model(x) - data, lower, upper, truth, noisy=noisy)
+    polished = least_squares(lambda x: model(x[None])[0] - data, found.x, bounds=(lower, upper), max_nfev=100)
+    assert found.converged
+    assert found.value - 2 * polished.cost < 0.01
+    assert jacobians <= 25
+
+
+def test_a_model_that_fails_beside_a_bound_is_not_tried_beyond_it():
+    with pytest.raises(FisherBiasError, match="fails on both sides"):
+        counted_fit(lambda x: np.where(x == 0, x - 1, np.nan), [0], [1], [0])
 
 
 def test_maximum_likelihood_ignores_a_gaussian_prior_but_not_a_bound():

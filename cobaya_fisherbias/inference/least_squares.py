@@ -1,7 +1,8 @@
-"""Minimisation by damped Gauss-Newton steps within bounds."""
+"""Minimisation by damped Gauss-Newton steps within bounds, with a secant correction where residuals stay large."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -12,6 +13,12 @@ from ..errors import FisherBiasError
 from .curvature import Cost
 from .gaussian import bounded_moments, inverse
 from .prior import Prior, positive_part
+from .secant import MEMORY, corrected_curvature, second_order_term
+
+# While a step removes this share of Q, the residuals are on their way to zero and Gauss-Newton needs no correction
+# (Fletcher & Xu 1987).
+_RAPID = 0.2
+_ATTEMPTS = 12  # each at least triples the damping, so the last step is a tiny one down the gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +43,10 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Minimum:
-    """Near `x`, Q changes by 2 gradientᵀΔ + Δᵀ precision Δ. `gain` is what one more step was expected to win."""
+    """Near `x`, Q changes by 2 gradientᵀΔ + Δᵀ precision Δ, with the Gauss-Newton `precision`.
+
+    `gain` is what one more step was expected to win.
+    """
 
     x: Array
     value: float
@@ -84,14 +94,15 @@ def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) 
     far = np.where(above & below, -steps, 2 * near)
     unit = np.eye(len(x))[free]
     moves = np.vstack([unit * near[:, None], unit * far[:, None]]) if objective.noisy else unit * near[:, None]
-    changes = objective.residuals(x + moves) - residuals
+    changes = objective.residuals(np.clip(x + moves, prior.lower, prior.upper)) - residuals
     slopes = changes / moves.sum(axis=1)[:, None]
     if objective.noisy:
         first, second = slopes.reshape(2, len(free), -1)
         both = (first * far[:, None] - second * near[:, None]) / (far - near)[:, None]
         slopes = np.where(np.isnan(first), second, np.where(np.isnan(second), first, both))
-    elif (failed := np.isnan(slopes).any(axis=1)).any():
-        slopes[failed] = (residuals - objective.residuals(x - moves[failed])) / near[failed, None]
+    elif (failed := np.isnan(slopes).any(axis=1) & above & below).any():
+        opposite = np.clip(x - moves[failed], prior.lower, prior.upper)
+        slopes[failed] = (residuals - objective.residuals(opposite)) / near[failed, None]
     if (failed := np.isnan(slopes).any(axis=1)).any():
         index = free[failed][0]
         raise FisherBiasError(
@@ -109,50 +120,98 @@ def minimise(
     max_iterations: int = 100,
     watch: Callable[[float], object] = lambda value: None,
 ) -> Minimum:
-    """Converged means that an undamped step promises to lower Q by less than `tolerance`. That step is still taken."""
+    """The minimum of Q nearest to `start`. The model is never evaluated outside the bounds.
+
+    Converged means that an undamped step promises to lower Q by less than `tolerance`. That step is still taken.
+    """
     prior = objective.prior
     x, scale, damping = np.clip(start, prior.lower, prior.upper), prior.width, 0.0
-    # Damping in units of the priors' widths holds back only the directions that the data leave loose.
-    metric = np.diag(prior.width**-2.0)
     (residuals,), (value,) = objective.evaluate(x[None])
     if not np.isfinite(value):
         raise FisherBiasError("The model or the prior fails at the fit's starting point. Choose another with `start`.")
-    converged = False
+    visited: deque[tuple[Array, Array]] = deque(maxlen=MEMORY + 1)
+    is_slow = False
     for iteration in range(1, max_iterations + 1):
         jacobian = jacobian_at(objective, x, residuals, scale)
         precision, gradient = _quadratic(objective, x, residuals, jacobian)
-        scale, used = np.minimum(prior.width, 30 * np.sqrt(inverse(_lifted(precision, metric)).diagonal())), scale
-        bounds = (prior.lower - x, prior.upper - x)
-        step = bounded_step(precision + 1e-6 * metric, gradient, *bounds)
-        gain = float(-step @ (2 * gradient + precision @ step))
-        if np.any(scale < used / 30) and iteration < 4:
+        here = found = Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
+        scale, used = np.minimum(prior.width, 30 * np.sqrt(inverse(_lifted(precision, prior)).diagonal())), scale
+        if np.any(scale < used / 30) and iteration < min(4, max_iterations):
             continue  # the first differences spanned far too much of a very wide prior
-        converged = gain < tolerance
-        for _ in range(1 if converged else 12):
-            damped = precision + (damping + 1e-6) * metric
-            step = bounded_step(damped, gradient, *bounds)
-            expected = -step @ (2 * gradient + precision @ step)
-            trial = _try_step(objective, x, step, residuals, jacobian, damped, gradient, value - 0.7 * expected)
-            achieved = (value - trial[2]) / max(expected, 1e-300)
-            if achieved < 0.25:
-                damping = max(3 * damping, expected / max(step @ metric @ step, 1e-300))
-            elif achieved > 0.6:
-                damping /= 4
-            if achieved > 0:
-                x, residuals, value = trial
-                break
-        else:
-            # No step helps. That is the minimum if what was expected lies within the model's numerical noise.
-            converged = gain < 10 * tolerance
+        visited.append((x, jacobian))
+        curvature = _with_second_order(here, visited, prior) if is_slow else precision
+        found, damping = _advance(objective, here, curvature, damping, tolerance)
+        watch(found.value)
+        if found.converged or found.value >= value:
             break
-        watch(value)
-        if converged:
-            break
-    return Minimum(x, float(value), residuals, jacobian, precision, gradient, converged, gain)
+        is_slow = value - found.value < _RAPID * abs(value)
+        x, residuals, value = found.x, found.residuals, found.value
+    return found
 
 
-def _lifted(precision: Array, metric: Array) -> Array:
-    return precision + 12 * metric + 1e-13 * np.diag(precision.diagonal())
+def _with_second_order(here: Minimum, visited: Sequence[tuple[Array, Array]], prior: Prior) -> Array:
+    """The Gauss-Newton precision at `here`, plus the secant estimate of what it leaves out."""
+    room = np.where(here.gradient >= 0, here.x - prior.lower, prior.upper - here.x)
+    pinned = room <= 1e-12 * prior.width
+    term = second_order_term(visited, here.residuals, prior.width)
+    return corrected_curvature(_damped(here.precision, prior, 0), term, pinned)
+
+
+def _advance(
+    objective: Objective, here: Minimum, curvature: Array, damping: float, tolerance: float
+) -> tuple[Minimum, float]:
+    """One iteration on the model of Q with this `curvature`: where it ends, and the damping for the next."""
+    gain = _promise(objective.prior, here, curvature)
+    if gain >= tolerance:
+        found, damping = _descend(objective, here, curvature, damping, _ATTEMPTS)
+        # If no step helps, that is the minimum provided that what was expected lies within the model's noise.
+        return replace(found, converged=found is here and gain < 10 * tolerance, gain=gain), damping
+    found = _descend(objective, here, curvature, damping, 1)[0]
+    if curvature is not here.precision and _promise(objective.prior, here, here.precision) >= tolerance:
+        # An estimate from distant points can overstate the curvature, so plain steps must fail to do better.
+        plain = _descend(objective, here, here.precision, damping, _ATTEMPTS)[0]
+        found = min(found, plain, key=lambda each: each.value)
+        gain = max(gain, here.value - found.value)
+    return replace(found, converged=gain < tolerance, gain=gain), damping
+
+
+def _promise(prior: Prior, here: Minimum, curvature: Array) -> float:
+    """What an undamped step is expected to gain."""
+    step = _step(prior, here.x, _damped(curvature, prior, 0), here.gradient)
+    return float(-step @ (2 * here.gradient + curvature @ step))
+
+
+def _descend(
+    objective: Objective, here: Minimum, curvature: Array, damping: float, attempts: int
+) -> tuple[Minimum, float]:
+    """Damp the step until it lowers Q. Returns where it ends, or else `here`, and the adjusted damping."""
+    prior = objective.prior
+    for _ in range(attempts):
+        damped = _damped(curvature, prior, damping)
+        step = _step(prior, here.x, damped, here.gradient)
+        expected = -step @ (2 * here.gradient + curvature @ step)
+        trial = _try_step(objective, here, step, damped, here.value - 0.7 * expected)
+        achieved = (here.value - trial.value) / max(expected, 1e-300)
+        if achieved < 0.25:
+            damping = max(3 * damping, expected / max(np.sum((step / prior.width) ** 2), 1e-300))
+        elif achieved > 0.6:
+            damping /= 4
+        if achieved > 0:
+            return trial, damping
+    return here, damping
+
+
+def _step(prior: Prior, x: Array, precision: Array, gradient: Array) -> Array:
+    return bounded_step(precision, gradient, prior.lower - x, prior.upper - x)
+
+
+def _damped(precision: Array, prior: Prior, damping: float) -> Array:
+    """Damping in units of the priors' widths holds back only the directions that the data leave loose."""
+    return precision + np.diag((damping + 1e-6) / prior.width**2)
+
+
+def _lifted(precision: Array, prior: Prior) -> Array:
+    return precision + np.diag(12 / prior.width**2 + 1e-13 * precision.diagonal())
 
 
 def _quadratic(objective: Objective, x: Array, residuals: Array, jacobian: Array) -> tuple[Array, Array]:
@@ -166,26 +225,17 @@ def _quadratic(objective: Objective, x: Array, residuals: Array, jacobian: Array
     return precision, gradient
 
 
-def _try_step(
-    objective: Objective,
-    x: Array,
-    step: Array,
-    residuals: Array,
-    jacobian: Array,
-    precision: Array,
-    gradient: Array,
-    good_enough: float,
-) -> tuple[Array, Array, float]:
+def _try_step(objective: Objective, here: Minimum, step: Array, precision: Array, good_enough: float) -> Minimum:
     """Evaluate a step. If it falls short, bend it back into the curved valley, which takes no new Jacobian."""
-    prior, best = objective.prior, (x, residuals, np.inf)
+    prior, best = objective.prior, replace(here, value=np.inf)
     for _ in range(4):
-        point = np.clip(x + step, prior.lower, prior.upper)
-        (found,), (value,) = objective.evaluate(point[None])
-        if value >= best[2]:
+        point = np.clip(here.x + step, prior.lower, prior.upper)
+        (residuals,), (value,) = objective.evaluate(point[None])
+        if value >= best.value:
             break
-        best = (point, found, value)
+        best = replace(here, x=point, residuals=residuals, value=float(value))
         if value <= good_enough:
             break
-        remainder = found - residuals - jacobian @ step
-        step = bounded_step(precision, gradient + jacobian.T @ remainder, prior.lower - x, prior.upper - x)
+        remainder = residuals - here.residuals - here.jacobian @ step
+        step = _step(prior, here.x, precision, here.gradient + here.jacobian.T @ remainder)
     return best
