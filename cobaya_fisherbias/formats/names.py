@@ -1,10 +1,13 @@
 """Parameter names across Cobaya, CosmoMC, CosmoSIS and CLASS, and the quantities that follow from others."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from ..errors import FisherBiasError
 
 # Spellings are compared in lower case, without underscores.
 _SPELLINGS = {
@@ -12,6 +15,7 @@ _SPELLINGS = {
     "omegab": "omegab omb",
     "ombh2": "ombh2 omegabh2",
     "omch2": "omch2 omegach2",
+    "ommh2": "ommh2 omegamh2",
     "sigma8": "sigma8 sigma8input",
     "S8": "s8 s8input",
     "s8omegamp5": "s8omegamp5",
@@ -27,9 +31,20 @@ _SPELLINGS = {
     "omk": "omk omegak",
     "tau": "tau taureio",
 }
+STANDARD = frozenset(_SPELLINGS)
 _OURS = {spelling: ours for ours, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-# In CLASS a lower-case omega is a density times h².
+_SECTION = re.compile(r"^cosmological_parameters--", re.IGNORECASE)
+# In CLASS a lower-case omega is a density times h². Elsewhere the same spelling is the density itself.
 _CLASS = {"omega_b": "ombh2", "omega_cdm": "omch2", "omega_m": "ommh2"}
+_ONLY_IN_CLASS = re.compile(
+    r"[oO]mega_n?cdm|Omega_[mb]|tau_reio|z_reio|100\*?theta_s|ln10\^\{10\}A_s|ln_A_s_1e10|[mN]_ncdm|N_ur|w[0a]_fld"
+)
+# A mean below the first number is implausible as Ω, and one above the second as Ω h².
+_DENSITY_LIMITS = {"omega_m": (0.2, 0.25), "omega_b": (0.03, math.inf)}
+# H0 in km/s/Mpc lies far above this, and h far below.
+_LARGEST_H = 5.0
+# Two columns hold the same quantity if their means agree to the precision that chains are written with.
+_SAME_MEAN = 1e-5
 _RULES: list[tuple[str, tuple[str, ...], Callable[..., Any]]] = [
     ("H0", ("h",), lambda h: 100 * h),
     ("As", ("logA",), lambda log_a: 1e-10 * np.exp(log_a)),
@@ -39,30 +54,87 @@ _RULES: list[tuple[str, tuple[str, ...], Callable[..., Any]]] = [
     ("omegab", ("ombh2", "H0"), lambda b, h0: b / (h0 / 100) ** 2),
     ("ombh2", ("omegab", "H0"), lambda b, h0: b * (h0 / 100) ** 2),
     ("omegam", ("ombh2", "omch2", "mnu", "H0"), lambda b, c, mnu, h0: (b + c + mnu / 93.14) / (h0 / 100) ** 2),
+    ("omegam", ("ommh2", "H0"), lambda m, h0: m / (h0 / 100) ** 2),
     ("S8", ("sigma8", "omegam"), lambda s, m: s * np.sqrt(m / 0.3)),
     ("S8", ("s8omegamp5",), lambda s: s / np.sqrt(0.3)),
     ("sigma8", ("S8", "omegam"), lambda s, m: s / np.sqrt(m / 0.3)),
 ]
 
 
-def our_names(theirs: Sequence[str], renames: Mapping[str, str]) -> list[str]:
-    """Our name for each of theirs, or theirs where we know none. No name is given out twice."""
-    ours: list[str] = []
-    for name in theirs:
-        bare = re.sub(r"^cosmological_parameters--", "", name, flags=re.IGNORECASE)
-        if name in renames:
-            match = renames[name]
-        elif "omega_cdm" in theirs and name in _CLASS:
-            match = _CLASS[name]
-        elif bare != name and bare.lower() == "h0":
-            match = "h"  # CosmoSIS's h0 is H0/100
-        else:
-            match = _OURS.get(bare.lower().replace("_", ""), name)
-        taken = match in ours or (
-            match != name and (match in theirs or match in renames.values()) and name not in renames
-        )
-        ours.append(name + "'" * (name in ours) if taken else match)
+def standard_name(name: str, *, from_class: bool = False, typical: float | None = None) -> str:
+    """Our spelling of one name, or the name itself.
+
+    `from_class` says that it follows CLASS. A `typical` value tells whether `h0` is H0, or H0/100 as in CosmoSIS.
+    """
+    bare = _SECTION.sub("", name)
+    if from_class and name in _CLASS:
+        return _CLASS[name]
+    if bare != name and bare.lower() == "h0":
+        return "h"
+    if name == "h0":
+        return name if typical is None else "h" if typical < _LARGEST_H else "H0"
+    return _OURS.get(bare.lower().replace("_", ""), name)
+
+
+def our_names(
+    theirs: Sequence[str],
+    renames: Mapping[str, str],
+    typical: Mapping[str, float] | None = None,
+    *,
+    from_class: bool = False,
+) -> list[str]:
+    """Our name for each of theirs, or theirs where we know none. No name is given out twice.
+
+    Of several claims to one name, a rename wins, then our own spelling, then any that does not end in `_input`.
+    `typical` holds a value for each name that has one. `from_class` says that the names are CLASS's.
+    """
+    from_class, typical = from_class or _follows_class(theirs), typical or {}
+    claims = [renames.get(n) or standard_name(n, from_class=from_class, typical=typical.get(n)) for n in theirs]
+    ours = [""] * len(theirs)
+    for index in sorted(range(len(theirs)), key=lambda i: _rank(theirs[i], claims[i], renames)):
+        name = theirs[index] if claims[index] in ours else claims[index]
+        while name in ours:
+            name += "'"
+        ours[index] = name
     return ours
+
+
+def match_names(
+    label: str, theirs: Sequence[str], means: Sequence[float], renames: Mapping[str, str], *, from_class: bool = False
+) -> list[str]:
+    """`our_names` for the result `label`, refusing a name with two meanings, and two claims that no rule settles."""
+    from_class = from_class or _follows_class(theirs)
+    ours = our_names(theirs, renames, dict(zip(theirs, means, strict=True)), from_class=from_class)
+    for name, mean in zip(theirs, means, strict=True):
+        if name in _DENSITY_LIMITS and name not in renames:
+            _require_one_meaning(label, name, mean, from_class)
+        claim = renames.get(name) or standard_name(name, from_class=from_class, typical=mean)
+        winner = ours.index(claim)
+        tied = _rank(theirs[winner], claim, renames) == _rank(name, claim, renames)
+        if tied and not math.isclose(mean, means[winner], rel_tol=_SAME_MEAN):
+            raise FisherBiasError(
+                f"'{label}': {theirs[winner]} (mean {means[winner]:.5g}) and {name} (mean {mean:.5g}) both stand for "
+                f"{claim}. Remove one, or choose one with --rename, as in --rename {name}={claim}."
+            )
+    return ours
+
+
+def _follows_class(names: Sequence[str]) -> bool:
+    return any(_ONLY_IN_CLASS.fullmatch(name) for name in names)
+
+
+def _rank(name: str, claim: str, renames: Mapping[str, str]) -> tuple[bool, bool, bool]:
+    """Lower is better. KiDS's `s_8_input` only sets A_s through an approximation; `S_8` is what results."""
+    return name not in renames, name != claim, name.lower().endswith("input")
+
+
+def _require_one_meaning(label: str, name: str, mean: float, from_class: bool) -> None:
+    least_density, most_physical = _DENSITY_LIMITS[name]
+    if mean > most_physical if from_class else mean < least_density:
+        raise FisherBiasError(
+            f"'{label}': {name} has the mean {mean:.4g}. In CLASS that name is Ω h², and elsewhere Ω. Say which, with "
+            f"--rename {name}={_CLASS[name]} or --rename {name}={standard_name(name)}."
+        )
 
 
 def with_derived(values: Mapping[str, Any], *, combine: bool = True) -> dict[str, Any]:
@@ -70,6 +142,6 @@ def with_derived(values: Mapping[str, Any], *, combine: bool = True) -> dict[str
     values = dict(values)
     for name, needs, rule in _RULES:
         if name not in values and all(need in values for need in needs) and (combine or len(needs) == 1):
-            with np.errstate(invalid="ignore", divide="ignore"):
+            with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
                 values[name] = rule(*(values[need] for need in needs))
     return values

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .names import our_names, with_derived
+from .names import STANDARD, match_names, with_derived
 
 MIN_EFFECTIVE_SAMPLES = 100
+# Rows fail where the model does, often in one tail. Losing this share of a Gaussian's tail moves its mean by 0.05σ.
+MOST_MISSING = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,7 @@ class Posterior:
     """`origins` tells where each of `names` came from. `priors` holds the (mean, σ) of known Gaussian priors.
 
     `correlated` names those whose correlations are known. `samples` (rows, names) and `weights` exist for a chain.
+    `files` are those that were read.
     """
 
     label: str
@@ -32,6 +36,7 @@ class Posterior:
     samples: Array | None = None
     weights: Array | None = None
     notices: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
 
     def marginal(self, names: Sequence[str]) -> tuple[Array, Array]:
         """Mean and covariance of some parameters."""
@@ -54,31 +59,91 @@ def _origins(names: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -
 
 
 def from_samples(
-    label: str, theirs: Sequence[str], samples: Array, weights: Array, renames: Mapping[str, str], **known: Any
+    label: str,
+    theirs: Sequence[str],
+    samples: Array,
+    weights: Array,
+    renames: Mapping[str, str],
+    *,
+    from_class: bool = False,
+    notices: Sequence[str] = (),
+    **known: Any,
 ) -> Posterior:
-    """The weighted moments of a chain. Columns that are constant, or not finite, are left out."""
+    """The weighted moments of `samples` (rows, theirs). Constant columns are left out, as are a few rows with a NaN.
+
+    `from_class` says that the names are CLASS's. `known` are further fields of the `Posterior`.
+    """
     if not np.all(np.isfinite(weights) & (weights >= 0)):
         raise FisherBiasError(
             f"The chain '{label}' has negative or missing weights. Is the weight column the right one?"
         )
     samples, weights = samples[weights > 0], weights[weights > 0] / max(weights.max(initial=0), 1e-300)
-    effective = weights.sum() ** 2 / np.sum(weights**2) if len(weights) else 0
-    if effective < MIN_EFFECTIVE_SAMPLES:
+    if (effective := effective_samples(weights)) < MIN_EFFECTIVE_SAMPLES:
         raise FisherBiasError(
             f"The chain '{label}' has too few samples: {effective:.0f} effective ones after burn-in, where at least "
             f"{MIN_EFFECTIVE_SAMPLES} are needed. Run it for longer."
         )
-    ours = our_names(theirs, renames)
-    columns = with_derived({name: c for name, c in zip(ours, samples.T, strict=True) if np.isfinite(c).all()})
-    columns = {name: c for name, c in columns.items() if np.isfinite(c).all() and np.ptp(c) > 1e-9 * np.abs(c).max()}
+    filled = np.isfinite(samples).any(axis=0)
+    left_out = np.compress(~filled, theirs).tolist()
+    theirs, samples = np.compress(filled, theirs).tolist(), samples[:, filled]
+    means = np.ma.average(np.ma.masked_invalid(samples), axis=0, weights=weights).tolist()
+    ours = match_names(label, theirs, means, renames, from_class=from_class)
+    columns = with_derived(dict(zip(ours, samples.T, strict=True)))
+    origins = _origins(list(columns), ours, theirs)
+    rows = _complete_rows(label, columns, weights, origins)
+    left_out += [origins[n] if n in ours else n for n, c in columns.items() if not np.isfinite(c[rows]).all()]
+    columns = {name: c[rows] for name, c in columns.items() if _varies(c[rows])}
     if not columns:
         raise FisherBiasError(f"No parameter varies in the chain '{label}'.")
-    table = np.column_stack(list(columns.values()))
-    mean = np.average(table, axis=0, weights=weights)
-    covariance = np.atleast_2d(np.cov(table.T, aweights=weights, ddof=0))
-    names = tuple(columns)
-    origins = _origins(names, ours, theirs)
-    return Posterior(label, names, mean, covariance, origins, frozenset(names), samples=table, weights=weights, **known)
+    table, weights, names = np.column_stack(list(columns.values())), weights[rows], tuple(columns)
+    return Posterior(
+        label,
+        names,
+        np.average(table, axis=0, weights=weights),
+        np.atleast_2d(np.cov(table.T, aweights=weights, ddof=0)),
+        {name: origins[name] for name in names},
+        frozenset(names),
+        samples=table,
+        weights=weights,
+        notices=(*notices, *_losses(label, int(np.sum(~rows)), left_out)),
+        **known,
+    )
+
+
+def effective_samples(weights: Array) -> float:
+    """(Σw)² / Σw²: how many rows of equal weight these are worth."""
+    return float(weights.sum() ** 2 / np.sum(weights**2)) if weights.any() else 0.0
+
+
+def _varies(column: Array) -> bool:
+    return bool(np.isfinite(column).all() and np.ptp(column) > 1e-9 * np.abs(column).max())
+
+
+def _complete_rows(label: str, columns: Mapping[str, Array], weights: Array, origins: Mapping[str, str]) -> Array:
+    """The rows to keep. Every standard parameter has a value in them, and any other column that costs few rows."""
+    rows = np.ones(len(weights), bool)
+    needed = [name for name in columns if name in STANDARD and origins[name] != "derived"]
+    for name in dict.fromkeys([*needed, *columns]):
+        complete = rows & np.isfinite(columns[name])
+        lost = weights[~complete].sum() / weights.sum()
+        if lost <= MOST_MISSING:
+            rows = complete
+        elif name in needed:
+            raise FisherBiasError(
+                f"'{label}': {origins[name]} is NaN or infinite in rows that hold {lost:.1%} of the weight. Beyond "
+                f"{MOST_MISSING:.0%} the other rows are a biased sample. Compute the missing values, or set the "
+                f"column aside with --rename {origins[name]}=unused."
+            )
+    return rows
+
+
+def _losses(label: str, rows: int, columns: Sequence[str]) -> list[str]:
+    notices = []
+    if rows:
+        notices.append(f"'{label}': dropped {rows} row{'s' * (rows > 1)} with a NaN or an infinite value.")
+    if columns:
+        notices.append(f"'{label}': left out {', '.join(columns)}, which many rows give as NaN or infinite.")
+    return notices
 
 
 def from_gaussian(
@@ -88,17 +153,20 @@ def from_gaussian(
     covariance: Array,
     renames: Mapping[str, str],
     correlated: Sequence[str],
+    *,
+    from_class: bool = False,
     **known: Any,
 ) -> Posterior:
     """A Gaussian, with derived quantities added by the chain rule.
 
     Those that combine several parameters are derived only from the `correlated` ones, since their errors depend on it.
     """
-    ours, sigma = our_names(theirs, renames), np.sqrt(np.abs(covariance.diagonal()))
+    sigma = np.sqrt(np.abs(covariance.diagonal()))
     if not (
         np.isfinite(mean).all() and np.isfinite(covariance).all() and np.all(covariance.diagonal() >= 0) and sigma.any()
     ):
         raise FisherBiasError(f"'{label}' needs finite means and positive errors.")
+    ours = match_names(label, theirs, mean.tolist(), renames, from_class=from_class)
     steps = 1e-4 * np.where(sigma > 0, sigma, 1)
     stencil = dict(zip(ours, np.vstack([mean, mean + np.diag(steps)]).T, strict=True))
     joint = with_derived({o: stencil[o] for o, t in zip(ours, theirs, strict=True) if t in correlated})

@@ -1,6 +1,8 @@
 """Tables of numbers, as people and programs save them."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,25 +26,41 @@ class Table:
     notices: tuple[str, ...] = ()
 
 
+@contextmanager
+def reading(path: object, what: str) -> Iterator[None]:
+    """Turns the system's refusal to read `path` into an error that names the input `what` and the reason."""
+    try:
+        yield
+    except OSError as error:
+        raise FisherBiasError(
+            f"{what}: cannot read '{path}': {error.strerror or error}. Check the path, its permissions and its disk."
+        ) from error
+
+
 def existing_file(path: object, what: str) -> Path:
-    """`path`, if it is a file with content of its own."""
+    """`path`, if it is a readable file with content of its own."""
     if not isinstance(path, str | Path):
         raise FisherBiasError(f"{what}: got {path!r}, expected the path of a file.")
     file = Path(path).expanduser()
-    if not file.is_file():
-        raise FisherBiasError(f"{what}: there is no file '{path}'. Relative paths start from {Path.cwd()}.")
-    with file.open("rb") as stream:
-        if stream.read(40).startswith(b"version https://git-lfs"):
-            raise FisherBiasError(
-                f"{what}: '{path}' is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
-            )
+    with reading(path, what):
+        if file.is_dir():
+            raise FisherBiasError(f"{what}: '{path}' is a folder, expected a file. Name the file in it.")
+        if not file.is_file():
+            raise FisherBiasError(f"{what}: there is no file '{path}'. Relative paths start from {Path.cwd()}.")
+        with file.open("rb") as stream:
+            start = stream.read(40)
+    if start.startswith(b"version https://git-lfs"):
+        raise FisherBiasError(
+            f"{what}: '{path}' is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+        )
     return file
 
 
 def read_text(path: object, what: str) -> str:
     """The content of a UTF-8 text file."""
     try:
-        return existing_file(path, what).read_text(encoding="utf-8-sig")
+        with reading(path, what):
+            return existing_file(path, what).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise FisherBiasError(f"{what}: '{path}' is not UTF-8 text. Save it as plain text in UTF-8.") from error
 
@@ -50,7 +68,8 @@ def read_text(path: object, what: str) -> str:
 def read_table(path: object, what: str, *, growing: bool = False) -> Table:
     """A table separated by spaces, tabs, commas or semicolons, below any title, header and comment lines.
 
-    With `growing`, the file is one that a program appends to, and a last line that it did not finish is left out.
+    With `growing`, the file is a chain that a program appends to: a last line that it did not finish is left out,
+    and an empty cell below the first row is a NaN, as pandas writes it.
     """
     text = read_text(path, what)
     lines = text.translate(_PLAIN).split("\n")
@@ -66,6 +85,8 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
         raise FisherBiasError(f"{where} holds no rows of numbers.")
     numbers, body = (list(column) for column in zip(*numbered[start:], strict=True))
     separator = _separator(body[0], where)
+    if growing and separator in body[0]:
+        body = [_fill_gaps(row, body[0], separator) for row in body]
     rows = _normalise("\n".join(body), separator).split("\n")
     width = len(rows[0].split())
     if start:
@@ -115,6 +136,16 @@ def _separator(first_row: str, where: str) -> str:
     return ","
 
 
+def _fill_gaps(row: str, first_row: str, separator: str) -> str:
+    """The row with `nan` in each empty cell that the first row fills."""
+    cells, first = row.split(separator), first_row.split(separator)
+    if len(cells) != len(first):
+        return row
+    return separator.join(
+        "nan" if above.strip() and not cell.strip() else cell for cell, above in zip(cells, first, strict=True)
+    )
+
+
 def _normalise(body: str, separator: str) -> str:
     """Spaces between the fields, decimal points, and E for Fortran's D."""
     body = re.sub(r"#.*", "", body)
@@ -144,6 +175,8 @@ def _header(lines: list[str], width: int) -> tuple[str, ...]:
     """
     for line in sorted(lines, key=lambda line: not re.match(r"##|#\w+=", line))[::-1]:
         line = line.lstrip().lstrip("#%!")
+        # pandas and R leave the column of row numbers without a name.
+        line = re.sub(r"^ *([,;])", r"index\1", line) if len(_fields(line)) == width - 1 > 0 else line
         for names in (_fields(line), [name.strip() for name in re.split(r"[\t,;]", line.strip(" \t,;"))]):
             is_units = all(re.fullmatch(r"[(\[].*[)\]]|-", name) for name in names)
             if len(names) == width and not is_units and not all(_NUMBER.fullmatch(name) for name in names):

@@ -1,0 +1,83 @@
+"""From what a chain records to weighted samples of its posterior."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FisherBiasError
+from ..names import STANDARD, standard_name
+from .burn_in import first_rows, require_one_posterior
+from .files import read_record
+from .paths import chain_files, chain_root
+from .record import Order, Record
+from .weights import ln_weights, normalised
+
+_FIT_QUALITY = re.compile(r"minuslogp.*|chi2.*|(old_|log_?|ln_?)?(like|post|prior)|(log|ln)_?(l|p|prob)", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"index|level_\d|Unnamed: 0|step|iter(ation)?|draw|sample|walker|chain", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Samples (rows, names) after burn-in, under the chain's own names, and their `weights`, of at most 1."""
+
+    names: tuple[str, ...]
+    samples: Array
+    weights: Array
+    notices: tuple[str, ...] = ()
+    chi2: Array | None = None
+
+
+def read_chain(path: Path, burn_in: float | None = None) -> Chain:
+    """The chain that `path` names. `burn_in` is the share of each file's rows to drop, unless it is nested."""
+    if not (files := chain_files(path)):
+        raise FisherBiasError(f"There is no chain '{path}'.")
+    return weighted_samples(read_record(chain_root(path), files), {}, burn_in)
+
+
+def weighted_samples(record: Record, renames: Mapping[str, str], burn_in: float | None) -> Chain:
+    """The record's parameters, with its weights and temperature applied and its burn-in dropped."""
+    ln_weight, weight_columns = ln_weights(record, renames)
+    edges = np.cumsum([len(part) for part in record.parts])[:-1]
+    measured = [
+        index
+        for index, name in enumerate(record.columns)
+        if index not in weight_columns
+        and (name in renames or name in record.parameters or not _ROW_NUMBER.fullmatch(name))
+    ]
+    tables = [part[:, measured] for part in record.parts]
+    starts = first_rows(record, tables, np.split(normalised(ln_weight), edges), burn_in)
+    parts = [part[start:] for part, start in zip(record.parts, starts, strict=True)]
+    ln_parts = [part[start:] for part, start in zip(np.split(ln_weight, edges), starts, strict=True)]
+
+    standard = [i for i in measured if renames.get(name := record.columns[i], standard_name(name)) in STANDARD]
+    require_one_posterior(
+        record.label,
+        [record.columns[index] for index in standard],
+        [part[:, standard] for part in parts],
+        [normalised(part) for part in ln_parts],
+    )
+    rows, ln_weight = np.vstack(parts), np.concatenate(ln_parts)
+    kept = [i for i in measured if record.columns[i] in renames or not _FIT_QUALITY.fullmatch(record.columns[i])]
+    notices = [_summary(record, sum(starts), burn_in), *record.notices]
+    if missing := int(np.isnan(ln_weight).sum()):
+        notices.append(f"'{record.label}': dropped {missing} row{'s' * (missing > 1)} whose weight is NaN or infinite.")
+    return Chain(
+        tuple(record.columns[index] for index in kept),
+        rows[:, kept],
+        normalised(ln_weight),
+        tuple(notices),
+        rows[:, record.columns.index("chi2")] if "chi2" in record.columns else None,
+    )
+
+
+def _summary(record: Record, dropped: int, asked: float | None) -> str:
+    rows, parts = sum(map(len, record.parts)), len(record.parts)
+    source = f" from {parts} file{'s' * (parts > 1)}" if record.files else ""
+    burnt = f"the first {dropped / rows:.0%} dropped as burn-in" if dropped else "no burn-in dropped"
+    if asked and record.order is Order.NESTED:
+        burnt += ", since nested samples have none"
+    return f"'{record.label}': {rows - dropped} rows{source}, {burnt}."
