@@ -16,9 +16,9 @@ from ..errors import FisherBiasError
 from ..survey.covariance import Covariance, Whitener
 from .blocks import Block
 from .cobaya_likelihoods import Adapter, cobaya_adapter
-from .setup import Setup
+from .surveys import SurveyLikelihood
 
-__all__ = ["Block", "data_block", "is_two_point", "model_reader"]
+__all__ = ["Block", "data_block", "model_reader"]
 
 _PROTOCOL = ("get_model_vector", "get_data_vector", "get_covariance")
 _OPT_OUT = "set `fisherbias_vector = False` in its class, and it takes part through the Hessian of its log-likelihood"
@@ -27,30 +27,23 @@ _OPT_OUT = "set `fisherbias_vector = False` in its class, and it takes part thro
 _CHI2_TOLERANCE, _CHI2_ROUNDING = 0.01, 1e-4
 
 
-def is_two_point(like: Any) -> bool:
-    """Whether this is our `TwoPoint`, the only holder of a `Setup`. The class itself imports this package."""
-    return isinstance(vars(like).get("setup"), Setup)
-
-
 def data_block(like: Any) -> Block | None:
     """The likelihood's data and whitening; None if it has no vector."""
-    if is_two_point(like):
-        measurement = like.measurement
-        variance = np.sum([part.diagonal() for part in measurement.parts.values()], axis=0)
-        return Block(measurement.data, measurement.whiten, np.sqrt(variance))
     adapter = _adapter(like)
     return adapter.block() if adapter else None
 
 
 def model_reader(like: Any) -> Callable[[], Array] | None:
     """A function that returns the likelihood's model vector at the point last evaluated; None if it has none."""
-    if is_two_point(like):
-        return like.get_model_vector
-    adapter = _adapter(like)
-    return _VerifiedReader(like, adapter) if adapter else None
+    if (adapter := _adapter(like)) is None:
+        return None
+    # In an inner model our own likelihood computes no χ² to verify.
+    return adapter.reader() if isinstance(like, SurveyLikelihood) else _VerifiedReader(like, adapter)
 
 
 def _adapter(like: Any) -> Adapter | None:
+    if isinstance(like, SurveyLikelihood):
+        return _survey_adapter(like)
     if not getattr(like, "fisherbias_vector", True):
         return None
     present = [name for name in _PROTOCOL if callable(getattr(like, name, None))]
@@ -64,6 +57,15 @@ def _adapter(like: Any) -> Adapter | None:
             f"all three. Add what is missing, or {_OPT_OUT}."
         )
     return cobaya_adapter(like)
+
+
+def _survey_adapter(like: Any) -> Adapter:
+    def block() -> Block:
+        measurement = like.measurement
+        variance = np.sum([part.diagonal() for part in measurement.parts.values()], axis=0)
+        return Block(measurement.data, measurement.whiten, np.sqrt(variance))
+
+    return Adapter(block, lambda: like.get_model_vector)
 
 
 def _protocol_block(like: Any) -> Block:
