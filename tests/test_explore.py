@@ -1,12 +1,19 @@
 """`explore` against forecasts of the changed inputs themselves."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
-from support import TWO_POINT, flat, normal, quick
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TWO_POINT, Toy, flat, normal, quick
 
 import cobaya_fisherbias as fb
 import yaml
 from cobaya_fisherbias import FisherBiasError
+from cobaya_fisherbias.studies.scale_cuts import _rules
+from cobaya_fisherbias.survey.cuts import kept_by_cuts
+from cobaya_fisherbias.survey.layout import Scales, full_layout
 
 SURVEY = {"preset": "lsst_y1", "source": {"bins": 3}, "lens": {"edges": [0.2, 0.5, 0.8]}}
 ON = ["sigma8", "ns"]
@@ -151,3 +158,162 @@ def test_what_has_no_answer_gets_a_message_and_no_number():
     result = fb.explore(mock(), on=["b_1", "ns"], studies=["probes"])
     assert row(result, "probes", probes="shear")["fom1"] is None
     assert "shear, choice B: no fom1: these data do not constrain b_1." in result.notices
+
+
+def shear(params=None, **options):
+    """A mock that is quick to refit."""
+    survey = {"preset": "lsst_y1", "source": {"bins": 3}, "ell": {"min": 50, "max": 2000, "bins": 8}}
+    return quick(params, **{"survey": survey, "k_max": 3} | options)
+
+
+def refit_bias(info):
+    """The largest bias of a full fit, in σ."""
+    fit, fiducial = fb.fit(info), {"As_1e9": 2.1, "ns": 0.965, **fb.predict(info).derived}
+    return max(abs(fit.best_fit[name] - fiducial[name]) / fit.sigma[name] for name in ("As_1e9", *ON))
+
+
+def tolerance(info, parameter):
+    rows = fb.explore(info, on=ON, studies=["tolerances"]).studies["tolerances"]
+    return next(r for r in rows if r["parameter"] == parameter)
+
+
+@pytest.mark.parametrize(
+    "params", [{"A_IA": normal(0.5, 1)}, {"a": flat(0.25, 5) | {"drop": True}, "A_IA": "lambda a: 2 * a"}]
+)
+def test_what_the_data_set_has_no_tolerance(params):
+    found = tolerance(shear(params), "A_IA")
+    assert (found["kind"], found.get("lowest"), found.get("highest")) == ("absorbed", None, None)
+    assert found["note"].startswith("the fit absorbs it")
+    assert refit_bias(shear(params, truth={next(iter(params)): 1.5})) < 0.1
+
+
+@pytest.mark.parametrize(("name", "centre", "width"), [("m_3", 0, 0.003), ("A_IA", 0.5, 0.01)])
+def test_an_offset_from_a_tight_prior_biases_a_refit_by_the_threshold(name, centre, width):
+    params = {name: normal(centre, width)}
+    found = tolerance(shear(params), name)
+    assert found["kind"] == "prior"
+    assert "prior's centre" in found["note"]
+    for end in ("lowest", "highest"):
+        assert refit_bias(shear(params, truth={name: centre + found[end]})) == pytest.approx(0.3, abs=0.015)
+
+
+@pytest.mark.parametrize("simulations", [None, {"number": 60, "correction": "hartlap"}])
+def test_the_proposed_block_replaces_the_inputs_cuts(tmp_path, simulations):
+    ini = tmp_path / "my: cuts.ini"
+    ini.write_text("[2pt_like]\nangle_range_shear_cl_3_3 = 150 5000\n")
+    own = [{"min": 70}, ini]
+    info = shear(cuts=own, truth={"baryons": {"model": "schneider15"}}, simulations=simulations)
+    result = fb.explore(info, on=ON, studies=["scale_cuts"])
+    block = yaml.safe_load(result.cuts_yaml())
+    assert block["cuts"][:2] == [own[0], str(ini)]
+    assert len(block["cuts"]) > 2
+    info["likelihood"][TWO_POINT] |= block
+    assert len(fb.predict(info).data) == result.with_cuts["points"]
+    forecast = fb.forecast(info)
+    free, rows = forecast.unbounded, [forecast.covariance["names"].index(name) for name in ON]
+    assert np.linalg.det(free["matrix"][np.ix_(rows, rows)]) ** -0.5 == pytest.approx(result.with_cuts["fom2"], rel=2e-3)
+    assert free["bias"]["ns"] / free["sigma"]["ns"] == pytest.approx(result.with_cuts["bias_ns_sigma"], abs=5e-3)
+
+
+@given(real=st.booleans(), ratio=st.floats(1.00001, 2), kept=st.lists(st.integers(0, 4), min_size=10, max_size=10))
+def test_rules_keep_exactly_the_points_chosen(real, ratio, kept):
+    layout = full_layout(Scales.from_edges(100 * ratio ** np.arange(5), real=real), 2, 1)
+    from_large_scales = np.arange(4)[::-1] if real else np.arange(4)
+    keep = np.concatenate([from_large_scales < count for count in kept])[: len(layout)]
+    assert np.array_equal(kept_by_cuts(layout, _rules(layout, keep)), keep)
+
+
+def test_a_mocks_noise_is_no_systematic():
+    truth = {"baryons": {"model": "schneider15"}}
+    clean, noisy = (
+        fb.explore(shear(truth=truth, noise_seed=seed), on=ON, studies=["scale_cuts"]).table("scale_cuts")
+        for seed in (None, 1)
+    )
+    assert noisy["bias_ns_sigma"].tolist() == pytest.approx(clean["bias_ns_sigma"].tolist(), abs=0.01)
+
+
+class Tilt(Toy):
+    params: ClassVar = {"ns": None, "A_IA": None}
+
+    def get_allow_agnostic(self):
+        return False
+
+
+class OpaqueTilt(Tilt):
+    fisherbias_vector = False
+
+
+def with_tilt(info, kind=Tilt, measured=0.97):
+    """Beside the survey, a measurement of n_s to ±0.004 that alignments disturb."""
+    like = {"function": lambda ns, A_IA: [ns + 0.05 * (A_IA - 0.5)], "data": np.array([measured])}
+    return info | {"likelihood": info["likelihood"] | {"tilt": {"external": kind, "covariance": [[0.004**2]], **like}}}
+
+
+def test_rows_say_whether_they_hold_the_other_likelihoods():
+    result = fb.explore(with_tilt(mock()), on=ON, studies=["probes", "bins"])
+    alone = mock(probes=["shear"])
+    del alone["params"]["b_1"], alone["params"]["b_2"]
+    assert row(result, "probes", probes="shear")["fom2"] == pytest.approx(merit(alone), rel=2e-3)
+    assert row(result, "probes", probes="shear+tilt")["fom2"] == pytest.approx(merit(with_tilt(alone)), rel=2e-3)
+    assert all(r["probes"].endswith("+tilt") for r in result.studies["bins"])
+    assert "include tilt" in result.headline()
+
+
+@pytest.mark.parametrize("kind", [Tilt, OpaqueTilt])
+def test_a_true_value_biases_every_likelihood_and_moves_no_figure_of_merit(kind):
+    info = with_tilt(shear({"A_IA": 0.5}), kind)
+    plain = fb.explore(info, on=ON, studies=["probes"])
+    result = fb.explore(info, on=ON, studies=["probes", "scale_cuts"], true_values={"A_IA": 0.6})
+    assert result.table("probes").equals(plain.table("probes"))
+    fit = fb.fit(with_tilt(shear({"A_IA": 0.5}, truth={"A_IA": 0.6}), kind, measured=0.965 + 0.05 * 0.1))
+    expected = (fit.best_fit["ns"] - 0.965) / fit.sigma["ns"]
+    assert result.studies["scale_cuts"][-1]["bias_ns_sigma"] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"studies": ["bins"], "choices": {"mine": "ns"}}, "--choice acts only on the study probes"),
+        ({"studies": ["probes"], "correlations": [0.3]}, "--correlation acts only"),
+        ({"studies": ["tolerances"], "true_values": {"A_IA": 1}}, "--true acts only"),
+        ({"studies": ["probes"], "contaminated": "vector.txt"}, "--contaminated acts only"),
+        ({"studies": ["probes"], "threshold": 1}, "--threshold acts only"),
+        ({"studies": ["prior_widths"], "chain": {"ns": (0.96, 0.01)}}, "needs an output prefix"),
+        ({"true_values": {"ns": 0.9}}, "the input samples ns"),
+        ({"correlations": [0.3]}, "'prior_correlations' cannot run"),
+        ({"choices": {"B": "ns"}}, "such as my_B"),
+        ({"choices": {"mine": {"priors": "false"}}}, "expected True or False"),
+    ],
+)
+def test_an_option_takes_effect_or_is_refused(arguments, message):
+    with pytest.raises(FisherBiasError, match=message):
+        fb.explore(shear(), on=ON, **arguments)
+
+
+def test_a_prefix_changes_no_table(explored):
+    info = mock(input_params_prefix="des_")
+    info["params"] = {"des_" * (name[:2] in ("b_", "m_")) + name: each for name, each in info["params"].items()}
+    result = fb.explore(info, on=ON, studies=["probes", "prior_widths"])
+    assert result.choices["N"]["fixed"] == ("des_m_1", "des_m_2", "des_m_3")
+    for study in result.studies:
+        expected = [r["fom2"] for r in explored[0].studies[study] if r["choice"] != "=mine"]
+        assert [r["fom2"] for r in result.studies[study]] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("limits", [{"params": {"ns": flat(0.965, 0.003)}}])
+def test_bounds_and_walls_that_matter_are_named(limits):
+    info = shear(limits.get("params")) | {"prior": limits.get("prior", {})}
+    result = fb.explore(info, on=ON, studies=["probes"])
+    assert row(result, "probes", probes="shear")["fom2"] == pytest.approx(merit(shear()), rel=2e-3)
+    assert any("leave out the priors' bounds and walls" in notice and "σ(ns)" in notice for notice in result.notices)
+
+
+def test_a_fit_at_a_bound_has_no_error_bar():
+    info = shear(
+        {"ns": {"prior": {"min": 0.96, "max": 1.2}, "ref": 0.965}}, truth={"baryons": {"model": "schneider15"}}
+    )
+    found = next(
+        r for r in fb.explore(info, on=ON, studies=["fits"]).to_dict()["studies"]["fits"] if r["parameter"] == "ns"
+    )
+    assert found["map"] == pytest.approx(0.96)
+    assert (found["map_sigma"], found["map_from_ml"], found["note"]) == (None, None, "at its prior's bound")

@@ -1,23 +1,20 @@
 """`explore`: where a survey's information comes from."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from ..bridge.analysis import Analysis
 from ..bridge.forecasting import Linearisation, forecast_inputs
 from ..bridge.inputs import Source
 from ..errors import FisherBiasError, choice, listed, number
+from ..formats.posteriors import Posterior
 from ..formats.saved import Output
 from ..formats.summaries import read_posterior
 from ..results.exploration import Exploration
-from ..studies import biases, data, exact, priors
-from ..studies.explorer import Explorer, Row
-from ..tension.catalogue import default_catalogue
-from ..tension.framing import span_systematics
-from ..tension.hypothesis import Hypothesis, emulation_for
+from ..studies.explorer import Explorer
+from ..studies.runner import Request, Runner
 from .forecast import forecast_settings
 from .job import Job, Prefix, job
 
@@ -32,6 +29,15 @@ DEFAULT_STUDIES = (
     "tolerances",
 )
 STUDIES = (*DEFAULT_STUDIES, "fits", "log_posterior", "covariance_term")
+_THRESHOLD = 0.3  # in σ: such a bias adds less than a tenth to the mean square error
+# The studies on which each option acts.
+_ACTS_ON = {
+    "--choice": ("probes",),
+    "--correlation": ("prior_correlations",),
+    "--true": ("scale_cuts",),
+    "--contaminated": ("scale_cuts",),
+    "--threshold": ("scale_cuts", "tolerances"),
+}
 
 
 def explore(
@@ -42,7 +48,7 @@ def explore(
     choices: Mapping[str, Any] | None = None,
     true_values: Mapping[str, float] | None = None,
     contaminated: Any = None,
-    threshold: float = 0.3,
+    threshold: float = _THRESHOLD,
     correlations: Sequence[float] | None = None,
     chain: Any = None,
     output: Prefix = None,
@@ -52,30 +58,39 @@ def explore(
 
     `on` are the parameters of the figures of merit. `studies` picks from `STUDIES`, or is "all"; by default all are
     run that apply and need no further CAMB run. `choices` adds marginalisations, as {label: names or patterns to fix}.
-    The systematic for the scale cuts is a mock's `truth`, with `true_values`, or a `contaminated` vector.
-    `chain` is drawn in the corner plot.
+    The systematic for the scale cuts is a mock's `truth`, with `true_values`, or a `contaminated` vector; the last two
+    change no figure of merit. `threshold` is the bias that is tolerated, in σ. `chain` is drawn in the corner plot.
     """
-    asked = (
-        list(STUDIES) if listed(studies) == ["all"] else [choice(name, STUDIES, "study") for name in listed(studies)]
-    )
     threshold, on = number(threshold, "threshold", above=0), listed(on) or ["sigma8", "omegam"]
+    correlations = [number(each, "correlation") for each in listed(correlations)]
+    given = {
+        "--choice": bool(choices),
+        "--correlation": bool(correlations),
+        "--true": bool(true_values),
+        "--contaminated": contaminated is not None,
+        "--threshold": threshold != _THRESHOLD,
+    }
+    names, required = _studies_to_run(listed(studies), [option for option in given if given[option]])
     posterior = None if chain is None else read_posterior(chain)
     with job(source, output, force) as run:
         run = _fit_for_subsets(run)
+        _check_true_values(run.analysis, true_values)
+        _check_chain(run, posterior, on)
         settings = forecast_settings(run, true_values=true_values, contaminated=contaminated)
-        inputs = [
-            forecast_inputs(run.analysis, **settings),
-            on,
-            asked,
-            choices,
-            threshold,
-            correlations,
-            posterior and posterior.mean,
-        ]
-        files = run.output("explore", inputs)
-        explorer = Explorer(Linearisation(run.analysis, also=on, **settings), on, choices or {})
-        strict = bool(asked) and listed(studies) != ["all"]
-        result = run_studies(explorer, asked or DEFAULT_STUDIES, threshold, listed(correlations), strict=strict)
+        inputs = [forecast_inputs(run.analysis, **settings), on, names, choices, threshold, correlations]
+        files = run.output("explore", [*inputs, posterior and posterior.mean])
+        # A forecast takes its derivatives at the true values, which must not move the figures of merit.
+        without_true: dict[str, Any] = settings | {"true_values": None}
+        unbiased = Linearisation(run.analysis, also=on, **without_true)
+        explorer = Explorer(unbiased, on, choices or {})
+        request = Request(
+            biased=Linearisation(run.analysis, also=on, **settings) if settings["true_values"] else unbiased,
+            contaminated=settings["contaminated"],
+            threshold=threshold,
+            correlations=correlations,
+            with_cuts=lambda cuts: _with_options(run, cuts=cuts),
+        )
+        result = Runner(explorer, request).run(names, required)
         _save(files, result)
         if files.base:
             from ..report.exploration import save_figures
@@ -84,80 +99,57 @@ def explore(
         return result
 
 
+def _studies_to_run(asked: Sequence[str], options: Sequence[str]) -> tuple[list[str], set[str]]:
+    """The studies, and those that must succeed: any that were named, and any on which a given option depends."""
+    named = [] if asked == ["all"] else list(dict.fromkeys(choice(name, STUDIES, "study") for name in asked))
+    names = named or list(STUDIES if asked else DEFAULT_STUDIES)
+    required = set(named)
+    for option in options:
+        served = [name for name in _ACTS_ON[option] if name in names]
+        if not served:
+            raise FisherBiasError(
+                f"{option} acts only on the study {' or '.join(_ACTS_ON[option])}, and you chose {', '.join(names)}. "
+                "Add that study to --study, or drop the option."
+            )
+        required.add(served[-1])
+    return names, required
+
+
+def _check_true_values(analysis: Analysis, true_values: Any) -> None:
+    for name in true_values if isinstance(true_values, Mapping) else ():
+        if name in analysis.names:
+            raise FisherBiasError(
+                f"--true {name}: the input samples {name}, so it assumes no value that could be wrong. The study "
+                "tolerances says how far a truth may lie from its prior's centre. To move the fiducial, set `ref`."
+            )
+
+
+def _check_chain(run: Job, posterior: Posterior | None, on: Sequence[str]) -> None:
+    if posterior is None:
+        return
+    if run.prefix is None:
+        raise FisherBiasError("--chain is drawn in the corner plot, which needs an output prefix. Add -o PREFIX.")
+    ours = list(dict.fromkeys([*run.analysis.names, *run.analysis.derived_names, *on]))
+    if set(ours).isdisjoint(posterior.names):
+        raise FisherBiasError(
+            f"--chain: {posterior.label} holds none of {', '.join(ours)}, so nothing of it can be drawn. Leave it out."
+        )
+
+
 def _fit_for_subsets(run: Job) -> Job:
     """The job with twice the reach in k: its shear is also studied alone, which feels far smaller errors."""
-    name, like = run.analysis.only_two_point("explore")
+    like = run.analysis.only_two_point("explore")[1]
     probes = set(like.setup.dataset.layout.probe)
     if like.k_max is not None or "shear" not in probes or len(probes) == 1:
         return run
-    likelihoods = run.info["likelihood"] | {name: {**run.info["likelihood"][name], "k_max": 2 * like.setup.k_max}}
-    return replace(run, analysis=Analysis.from_input(run.info | {"likelihood": likelihoods}))
+    return replace(run, analysis=_with_options(run, k_max=2 * like.setup.k_max))
 
 
-def run_studies(
-    explorer: Explorer, names: Sequence[str], threshold: float, correlations: Sequence[float], *, strict: bool
-) -> Exploration:
-    """A study that does not apply is an error if `strict`, and otherwise a notice."""
-    both_fits = cache(lambda: exact.both_fits(explorer))
-    proposal: dict[str, Any] = {}
-
-    def scale_cuts() -> list[Row]:
-        contamination = explorer.linearisation.contamination()[explorer.rows]
-        try:
-            proposal["cuts"], proposal["with_cuts"] = biases.best_cuts(explorer, contamination, threshold)
-        except FisherBiasError as error:
-            notices.append(f"No cuts are proposed: {error}.")
-        return biases.bias_against_cut(explorer, contamination)
-
-    def tolerances() -> list[Row]:
-        catalogue = default_catalogue(explorer.analysis)
-        emulation = emulation_for(explorer.analysis, catalogue)
-        span_systematics(emulation, emulation.exact.centre)
-        return biases.tolerances(explorer, [Hypothesis(emulation, entry) for entry in catalogue], threshold)
-
-    runners: dict[str, Callable[[], list[Row]]] = {
-        "probes": lambda: data.probes(explorer),
-        "bins": lambda: data.bins(explorer),
-        "scales": lambda: data.scales(explorer),
-        "non_gaussian": lambda: data.non_gaussian(explorer),
-        "prior_widths": lambda: priors.prior_widths(explorer),
-        "prior_correlations": lambda: priors.prior_correlations(explorer, correlations),
-        "scale_cuts": scale_cuts,
-        "tolerances": tolerances,
-        "fits": lambda: exact.fits(explorer, *both_fits()),
-        "log_posterior": lambda: exact.log_posterior(explorer, both_fits()[1]),
-        "covariance_term": lambda: exact.covariance_term(explorer),
-    }
-    every, mask = next(iter(explorer.probe_sets.items()))
-    if (whole := explorer.merit(explorer.fishers[every], mask, "B"))["fom2"] is None:
-        raise FisherBiasError(
-            f"There is no figure of merit in {', '.join(explorer.on)} ({whole['note']}). Choose others with --on."
-        )
-    tables, notices = {}, list(explorer.analysis.notices)
-    for name in names:
-        try:
-            tables[name] = runners[name]()
-        except FisherBiasError as error:
-            if strict:
-                raise FisherBiasError(f"The study '{name}' cannot run: {error}.") from error
-            notices.append(f"The study '{name}' was left out: {error}.")
-    refused = [row for row in tables.get("prior_correlations", ()) if "probes" not in row]
-    for rho in correlations:
-        if all(row in refused for row in tables.get("prior_correlations", ()) if row["rho"] == rho) and refused:
-            raise FisherBiasError(next(row["note"] for row in refused if row["rho"] == rho))
-    notices += [row["note"] for row in refused]
-    notices += [
-        f"{row['probes']}, choice {row['choice']}: {row['note']}." for row in tables.get("probes", ()) if row["note"]
-    ]
-    return Exploration(
-        on=explorer.on,
-        signal_to_noise=float(explorer.fishers[every][-1, -1] ** 0.5),
-        studies={name: rows for name, rows in tables.items() if rows},
-        forecast=explorer.linearisation.forecast(),
-        threshold=threshold,
-        notices=list(dict.fromkeys(notices)),
-        **proposal,
-    )
+def _with_options(run: Job, **options: Any) -> Analysis:
+    """The analysis of the job's input, with options of its survey replaced."""
+    name = run.analysis.only_two_point("explore")[0]
+    likelihoods = run.info["likelihood"] | {name: {**run.info["likelihood"][name], **options}}
+    return Analysis.from_input(run.info | {"likelihood": likelihoods})
 
 
 def _save(files: Output, result: Exploration) -> None:

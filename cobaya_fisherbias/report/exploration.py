@@ -1,5 +1,6 @@
 """The figures of `explore`, after those of the Roman Fisher paper."""
 
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -67,7 +68,7 @@ def _probes(path: Path, table: Any) -> None:
                     places, heights, 0.8 / len(choices), color=COLOURS[index % len(COLOURS)], label=as_text(choice)
                 )
             axis.set(yscale="log", ylabel=title)
-        axes[1, 0].set_xticks(range(len(sets)), [name.replace("+", "\n+ ") for name in sets])
+        axes[1, 0].set_xticks(range(len(sets)), [as_text(name).replace("+", "\n+ ") for name in sets])
         axes[0, 0].figure.legend(
             *axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(choices)
         )
@@ -91,7 +92,7 @@ def _ratios(path: Path, table: Any, x: str, title: str, lines: str | None) -> No
                         ]
                         axis.plot(rows[x], rows[f"{key}_ratio"].astype(float), style, color=colour, marker=".", ms=4)
                 axis.set_xscale("log" if x in ("scale", "factor") else "linear")
-            axes[0, column].set_title(name.replace("+", " + "), fontsize=10)
+            axes[0, column].set_title(as_text(textwrap.fill(name.replace("+", " + "), 30)), fontsize=10)
             axes[1, column].set_xlabel(title)
             if x == "bin":
                 axes[1, column].xaxis.get_major_locator().set_params(integer=True)

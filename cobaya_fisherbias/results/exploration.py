@@ -1,7 +1,8 @@
 """The result of `explore`."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -16,8 +17,10 @@ from .tables import Table
 class Exploration(Result):
     """`studies` holds one tidy table a study, as a sequence of rows; `table` gives it to pandas.
 
-    `fom1` is 1/σ² of the first parameter in `on`, and `fom2` det(covariance)^(−1/n) of all n. `cuts` are the proposed
-    rules, and `with_cuts` the bias and figures of merit that they give.
+    `fom1` is 1/σ² of the first parameter in `on`, and `fom2` det(covariance)^(−1/n) of all n. `cuts` are the input's
+    own followed by the proposed ones, and `with_cuts` the bias and figures of merit that they give. `others` names the
+    likelihoods beside the survey; `signal_to_noise` is the survey's alone. `choices` holds each marginalisation's
+    `fixed` parameters, and whether it has the Gaussian `priors`.
     """
 
     kind = "explore"
@@ -28,6 +31,8 @@ class Exploration(Result):
     threshold: float
     cuts: Sequence[Mapping[str, Any]] | None = None
     with_cuts: Mapping[str, Any] | None = None
+    others: Sequence[str] = ()
+    choices: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Exploration":
@@ -44,22 +49,29 @@ class Exploration(Result):
         return self.forecast.to_getdist(names)
 
     def cuts_yaml(self) -> str:
-        """The proposed rules, to paste under the likelihood's options, beside any that it has."""
-        rules = [
-            yaml.safe_dump(rule, default_flow_style=True, sort_keys=False, width=200) for rule in plain(self.cuts or ())
+        """The block that replaces the likelihood's `cuts`."""
+        # Each entry is written as a list of one, since a bare file name would be a YAML document of its own.
+        lists = [
+            yaml.safe_dump([entry], default_flow_style=True, sort_keys=False, width=math.inf)
+            for entry in plain(self.cuts or ())
         ]
-        return "cuts:\n" + "".join(f"  - {rule}" for rule in rules) if rules else "cuts: []\n"
+        return "cuts:\n" + "".join(f"  - {text.strip()[1:-1]}\n" for text in lists) if lists else "cuts: []\n"
 
     def headline(self) -> str:
         text = (
             f"Signal-to-noise {self.signal_to_noise:.0f}. FoM1 is 1/σ² of {self.on[0]}, and FoM2 is that of "
-            f"({', '.join(self.on)}). Studies: {', '.join(self.studies)}."
+            f"({', '.join(self.on)}), both without the priors' bounds and walls. Studies: {', '.join(self.studies)}."
         )
+        if self.others:
+            text += (
+                f"\n\nThe signal-to-noise and the numbers of points are the survey's alone. All other numbers include "
+                f"{', '.join(self.others)}, except in rows whose `probes` name the survey's alone."
+            )
         if self.with_cuts:
             kept = self.with_cuts
             text += (
-                f"\n\nThese cuts keep {kept['points']} points and FoM2 = {kept['fom2']:.3g}, with a largest bias of "
-                f"{kept['largest_bias_sigma']:.2f}σ:\n{self.cuts_yaml().rstrip()}"
+                f"\n\nIn place of the input's, these cuts keep {kept['points']} points and FoM2 = {kept['fom2']:.3g}, "
+                f"with a largest bias of {kept['largest_bias_sigma']:.2f}σ:\n{self.cuts_yaml().rstrip()}"
             )
         return text
 
@@ -73,6 +85,12 @@ class Exploration(Result):
                     [name, ratio, *(row[key] for row in rows if row["probes"] == name)] for name, ratio in sets.items()
                 ]
                 tables.append(Table(title, ["probes", "S/N", *choices], cells))
+        if rows and self.choices:
+            cells = [
+                [label, "on" if each["priors"] else "off", ", ".join(each["fixed"]) or "nothing"]
+                for label, each in self.choices.items()
+            ]
+            tables.append(Table("Choices", ["choice", "Gaussian priors", "fixed"], cells))
         shown = {
             "scale_cuts": (
                 "Bias against one cut for all points",
@@ -82,7 +100,10 @@ class Exploration(Result):
                 f"Values that bias by less than {self.threshold:g}σ",
                 ["parameter", "offset", "assumed", "lowest", "highest", "note"],
             ),
-            "fits": ("Best fits", ["parameter", "fiducial", "ml", "ml_sigma", "map", "map_sigma", "map_from_ml"]),
+            "fits": (
+                "Best fits",
+                ["parameter", "fiducial", "ml", "ml_sigma", "map", "map_sigma", "map_from_ml", "note"],
+            ),
             "covariance_term": (
                 "A parameter-dependent covariance",
                 ["parameter", "sigma", "sigma_with_term", "change"],

@@ -14,26 +14,32 @@ _NOISY = 0.1
 def probes(explorer: Explorer) -> list[Row]:
     """Every subset of the probes under every choice (the Roman paper's Table 1).
 
-    `fom2_error` is the relative change when the derivatives are taken the other way, as in their convergence check.
+    Beside other likelihoods, each subset is given with them and alone. The signal-to-noise is the survey's, so only
+    the second kind of row has one. `fom2_error` is the relative change when the derivatives are taken the other way,
+    as in their convergence check.
     """
-    other, rows = explorer.linearisation.check.raw[explorer.rows, : len(explorer.analysis.names)], []
-    for name, mask in explorer.probe_sets.items():
-        fisher, checked = explorer.fishers[name], of_subset(explorer.covariance.blocks, other, mask)
+    other_way = explorer.linearisation.check.raw[explorer.rows, : len(explorer.analysis.names)]
+    joint: list[Row] = []
+    alone: list[Row] = []
+    for subset, mask in explorer.subsets.items():
+        name = explorer.label_of(subset)
+        fisher, checked = explorer.fishers[name], of_subset(explorer.covariance.blocks, other_way, mask)
+        ratio = (explorer.weight(mask) * fisher[-1, -1]) ** 0.5
         for label in explorer.choices:
-            merit, again = explorer.merit(fisher, mask, label), explorer.merit(checked, mask, label)["fom2"]
-            error = merit["fom2"] and again and abs(again / merit["fom2"] - 1)
-            if error and error > _NOISY:
-                merit["note"] = f"fom2 changes by {error:.0%} with the steps of the derivatives"
-            rows.append(
-                {
-                    "probes": name,
-                    "choice": label,
-                    "signal_to_noise": fisher[-1, -1] ** 0.5,
-                    "fom2_error": error,
-                    **merit,
-                }
-            )
-    return rows
+            merit = _checked_merit(explorer, fisher, checked, mask, label, alone=True)
+            alone.append({"probes": "+".join(subset), "choice": label, "signal_to_noise": ratio, **merit})
+            if explorer.others:
+                merit = _checked_merit(explorer, fisher, checked, mask, label, alone=False)
+                joint.append({"probes": name, "choice": label, "signal_to_noise": None, **merit})
+    return joint + alone
+
+
+def _checked_merit(explorer: Explorer, fisher: Array, checked: Array, keep: Array, label: str, *, alone: bool) -> Row:
+    merit, again = (explorer.merit(each, keep, label, alone=alone) for each in (fisher, checked))
+    error = merit["fom2"] and again["fom2"] and abs(again["fom2"] / merit["fom2"] - 1)
+    if error and error > _NOISY:
+        merit["note"] = f"fom2 changes by {error:.0%} with the steps of the derivatives"
+    return {"fom2_error": error, **merit}
 
 
 def _breakdown(explorer: Explorer, probes: str, indices: Array, key: str, **about: object) -> list[Row]:

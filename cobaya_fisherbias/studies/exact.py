@@ -9,6 +9,7 @@ from ..bridge.fitting import find_minimum
 from ..errors import FisherBiasError
 from ..inference.gaussian import covariance_of
 from ..inference.least_squares import Minimum, laplace
+from ..inference.prior import Prior
 from ..lensing.gaussian import gaussian_covariance
 from .explorer import Explorer, Row
 
@@ -23,13 +24,20 @@ def both_fits(explorer: Explorer) -> tuple[Minimum, Minimum]:
 
 
 def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Row]:
-    """ML, MAP, and Eq. B1's prediction of the MAP from the ML: (F + Π)⁻¹(F θ_ML + Π μ) (Table 4)."""
+    """ML, MAP, and Eq. B1's prediction of the MAP from the ML: (F + Π)⁻¹(F θ_ML + Π μ) (Table 4).
+
+    A value at its prior's bound has no error bar. The prediction needs a likelihood that peaks inside the bounds.
+    """
     prior = explorer.analysis.prior
     if not (likelihood.converged and posterior.converged):
         raise FisherBiasError("a fit did not converge; run `fisherbias fit` to see where it stops")
     precision, pull = prior.quadratic(likelihood.x)
     predicted = likelihood.x + covariance_of(likelihood.precision + precision, prior.names) @ pull
-    errors = [np.sqrt(laplace(minimum, prior)[1].diagonal()) for minimum in (likelihood, posterior)]
+    stuck = [_at_bound(minimum.x, prior) for minimum in (likelihood, posterior)]
+    errors = [
+        np.where(at_bound, np.nan, np.sqrt(laplace(minimum, prior)[1].diagonal()))
+        for minimum, at_bound in zip((likelihood, posterior), stuck, strict=True)
+    ]
     columns = {
         "parameter": prior.names,
         "fiducial": explorer.linearisation.point[: len(prior.names)],
@@ -37,9 +45,14 @@ def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Ro
         "ml_sigma": errors[0],
         "map": posterior.x,
         "map_sigma": errors[1],
-        "map_from_ml": predicted,
+        "map_from_ml": np.where(stuck[0].any(), np.nan, predicted),
+        "note": ["at its prior's bound" if at_bound else "" for at_bound in stuck[0] | stuck[1]],
     }
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _at_bound(point: Array, prior: Prior) -> Array:
+    return np.isclose(np.minimum(point - prior.lower, prior.upper - point) / prior.width, 0)
 
 
 def log_posterior(explorer: Explorer, posterior: Minimum) -> list[Row]:

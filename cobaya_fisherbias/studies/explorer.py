@@ -1,9 +1,6 @@
 """Figures of merit of any part of a survey's data, under any choice of priors and fixed parameters."""
 
-import fnmatch
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -12,27 +9,20 @@ import numpy as np
 
 from ..arrays import Array
 from ..bridge.forecasting import Linearisation
-from ..errors import FisherBiasError, choice, listed, options, suggest
+from ..bridge.measurement import _simulated
+from ..errors import FisherBiasError, choice
 from ..inference.fisher import change_basis, figure_of_merit
 from ..inference.subsets import marginal_covariance, of_subset
 from ..survey.covariance import Covariance, total
 from ..survey.layout import PROBES
+from .choices import read_choices
 
 Row = dict[str, Any]
-_SHAPE = ("ns", "omegab", "ombh2", "H0", "h", "cosmomc_theta", "thetastar", "theta_MC_100")
-_BEYOND_AMPLITUDE = re.compile(r"w|wa|mnu|omk|nnu|nrun|tau|HMCode_.*")
-
-
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """A marginalisation: the mask of `fixed` parameters, and whether the input's Gaussian `priors` apply."""
-
-    fixed: Array
-    priors: bool
 
 
 class Explorer:
-    """Flat priors count as unbounded here, as in the Roman paper. Other likelihoods' information is always included.
+    """The priors' bounds and walls are left out here, as in the Roman paper. `others` names the likelihoods beside the
+    survey, whose information is included unless the survey is asked for `alone`.
 
     `fom1` is 1/σ² of the first of `on`, and `fom2` det(covariance)^(−1/n) of all n of them. `fom_de` is that of
     (w, wa), where both are sampled.
@@ -44,17 +34,13 @@ class Explorer:
         name, self.like = analysis.only_two_point("explore")
         self.rows, self.layout = analysis.slices[name], self.like.setup.dataset.layout
         self.jacobian = linearisation.parts.raw[self.rows, :size]
-        white = linearisation.parts.white[self.rows, :size]
-        self.external = (
-            linearisation.fisher - white.T @ white if len(analysis.model.likelihood) > 1 else np.zeros((size, size))
-        )
+        self.others = [other for other in (*analysis.blocks, *analysis.opaque) if other != name]
+        self.external = self._external_information()
         self.prior_precision = analysis.prior.quadratic(linearisation.point[:size])[0]
         gradients = np.vstack([np.eye(size), linearisation.parts.derived[:, :size]])
         self.gradients = dict(zip((*analysis.names, *linearisation.derived_names), gradients, strict=True))
         self.on = [choice(each, self.gradients, "on") for each in on]
-        self.choices = self._standard_choices() | {
-            str(label): self._choice(label, given) for label, given in choices.items()
-        }
+        self.choices = read_choices(analysis, self.on, choices)
         self.covariance = self.covariance_with(1.0)
 
     def covariance_with(self, non_gaussian: float) -> Covariance:
@@ -66,49 +52,50 @@ class Explorer:
         ]
         return total([*parts, *measurement.marginalised]).scaled(measurement.inflation)
 
-    def _standard_choices(self) -> dict[str, Choice]:
-        names = np.array(self.analysis.names)
-        asked = np.isin(names, self.on)
-        shape = np.isin(names, _SHAPE) & ~asked
-        amplitude = (
-            self.analysis.exact.is_cosmological & ~shape & [not _BEYOND_AMPLITUDE.fullmatch(name) for name in names]
-        )
-        bias = np.array([bool(re.fullmatch(r"b_\d+", name)) for name in names])
-        none, nearly_all = np.zeros(len(names), bool), ~(amplitude | bias | asked)
-        pairs = {
-            "W": (none, False),
-            "B": (none, True),
-            "C": (shape, False),
-            "BC": (shape, True),
-            "N": (nearly_all, True),
-        }
-        return {label: Choice(*pair) for label, pair in pairs.items()}
+    def _external_information(self) -> Array:
+        """The Fisher matrix of the other likelihoods."""
+        white = self.linearisation.parts.white[self.rows, : len(self.analysis.names)]
+        # The subtraction leaves rounding errors, which must not pass for information on the survey's own parameters.
+        reached = self.analysis.exact.reaches(self.others)
+        return (self.linearisation.fisher - white.T @ white) * np.outer(reached, reached)
 
-    def _choice(self, label: str, given: Any) -> Choice:
-        block = (
-            options(given, ("fixed", "priors"), f"choice {label}") if isinstance(given, Mapping) else {"fixed": given}
-        )
-        patterns = [word.strip() for words in listed(block.get("fixed")) for word in str(words).split(",")]
-        for pattern in patterns:
-            if not fnmatch.filter(self.analysis.names, pattern):
-                raise FisherBiasError(
-                    f"choice {label}: '{pattern}' matches no sampled parameter. {suggest(pattern, self.analysis.names)}"
-                )
-        fixed = [any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns) for name in self.analysis.names]
-        return Choice(np.array(fixed), bool(block.get("priors", True)))
+    def label_of(self, probes: Sequence[str]) -> str:
+        """The name of these probes together with the other likelihoods."""
+        return "+".join([*probes, *self.others])
 
     @cached_property
-    def probe_sets(self) -> dict[str, Array]:
+    def subsets(self) -> dict[tuple[str, ...], Array]:
         """Every subset of the probes with its mask, the largest first."""
         probes = [probe for probe in PROBES if probe in self.layout.probe]
         subsets = [subset for size in range(len(probes), 0, -1) for subset in combinations(probes, size)]
-        return {"+".join(subset): np.isin(self.layout.probe, subset) for subset in subsets}
+        return {subset: np.isin(self.layout.probe, subset) for subset in subsets}
+
+    @cached_property
+    def probe_sets(self) -> dict[str, Array]:
+        """The same masks, each under a name that includes the other likelihoods."""
+        return {self.label_of(subset): mask for subset, mask in self.subsets.items()}
 
     @property
     def main_sets(self) -> dict[str, Array]:
         """The subsets that the detailed studies follow: all probes, those with lenses, and shear."""
-        every = next(iter(self.probe_sets))
-        return {name: mask for name, mask in self.probe_sets.items() if name in (every, "ggl+clustering", "shear")}
+        main = (next(iter(self.subsets)), ("ggl", "clustering"), ("shear",))
+        return {self.label_of(subset): mask for subset, mask in self.subsets.items() if subset in main}
+
+    @cached_property
+    def watched(self) -> list[str]:
+        """The parameters whose bias counts: those of `on`, and all cosmological ones, sampled or derived."""
+        analysis = self.analysis
+        # CAMB's feedback parameters are there to take up a systematic.
+        cosmological = analysis.exact.is_cosmological & [not name.startswith("HMCode_") for name in analysis.names]
+        names = [name for name in self.gradients if self.gradients[name][cosmological].any()]
+        return list(dict.fromkeys([*self.on, *names]))
+
+    def weight(self, keep: Array) -> float:
+        """The factor on the information in the points `keep` when they are fitted without the rest.
+
+        It is 1, except for a covariance from simulations, whose correction depends on the number of points.
+        """
+        return self.like.measurement.inflation / _simulated(self.like.simulations, int(keep.sum()))[0]
 
     @cached_property
     def fishers(self) -> dict[str, Array]:
@@ -117,7 +104,14 @@ class Explorer:
         return {name: of_subset(self.covariance.blocks, columns, mask) for name, mask in self.probe_sets.items()}
 
     def marginal(
-        self, fisher: Array, keep: Array, label: str, names: Sequence[str], prior: Array | None = None
+        self,
+        fisher: Array,
+        keep: Array,
+        label: str,
+        names: Sequence[str],
+        prior: Array | None = None,
+        *,
+        alone: bool = False,
     ) -> tuple[Array, Array]:
         """The covariance of `names` from the points `keep`, and the map from a score to their bias.
 
@@ -126,21 +120,21 @@ class Explorer:
         chosen, size = self.choices[label], len(self.analysis.names)
         gradient = np.array([self.gradients[name] for name in names])
         prior = chosen.priors * (self.prior_precision if prior is None else prior)
-        used = (
-            self._depends[keep].any(axis=0) | self.external.any(axis=0) | (prior.diagonal() > 0) | gradient.any(axis=0)
-        )
+        external = np.zeros((size, size)) if alone else self.external
+        used = self.depends[keep].any(axis=0) | external.any(axis=0) | (prior.diagonal() > 0) | gradient.any(axis=0)
         free = np.flatnonzero(used & ~chosen.fixed)
-        precision = (fisher[:size, :size] + self.external + prior)[np.ix_(free, free)]
+        precision = (self.weight(keep) * fisher[:size, :size] + external + prior)[np.ix_(free, free)]
         covariance, to_bias = marginal_covariance(precision, gradient[:, free], names)
         full = np.zeros((len(names), size))
         full[:, free] = to_bias
         return covariance, full
 
     @cached_property
-    def _depends(self) -> Array:
+    def depends(self) -> Array:
+        """Whether each point depends on each sampled parameter."""
         return self.jacobian != 0
 
-    def merit(self, fisher: Array, keep: Array, label: str, prior: Array | None = None) -> Row:
+    def merit(self, fisher: Array, keep: Array, label: str, prior: Array | None = None, *, alone: bool = False) -> Row:
         """The figures of merit; where there is none, None and a `note` that says why."""
         wanted = {"fom1": self.on[:1], "fom2": self.on} | (
             {"fom_de": ["w", "wa"]} if {"w", "wa"} <= set(self.gradients) else {}
@@ -148,7 +142,7 @@ class Explorer:
         row: Row = dict.fromkeys(wanted) | {"note": ""}
         for key, names in wanted.items():
             try:
-                covariance = self.marginal(fisher, keep, label, names, prior)[0]
+                covariance = self.marginal(fisher, keep, label, names, prior, alone=alone)[0]
                 change_basis(covariance, names)
                 row[key] = figure_of_merit(covariance)
             except FisherBiasError as error:

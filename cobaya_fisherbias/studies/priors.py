@@ -1,12 +1,12 @@
 """How the figures of merit depend on the photo-z and shear calibration priors."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError, number
+from .choices import setting
 from .explorer import Explorer, Row
 
 FACTORS = (0.1, 0.2, 0.33, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
@@ -17,14 +17,8 @@ _CORRELATIONS = {"all": np.arange(-1, 10) / 10, "adjacent": np.arange(-5, 6) / 1
 def _groups(explorer: Explorer) -> dict[str, Array]:
     """The sampled parameters with Gaussian priors that are, or that feed, each kind of nuisance parameter."""
     analysis = explorer.analysis
-    feeds = analysis.model.parameterization.sampled_input_dependence()
     gaussian = explorer.prior_precision.diagonal() > 0
-    found = {
-        kind: np.flatnonzero(
-            gaussian & [any(re.fullmatch(pattern, p) for p in (name, *feeds[name])) for name in analysis.names]
-        )
-        for kind, pattern in _GROUPS.items()
-    }
+    found = {kind: np.flatnonzero(gaussian & setting(analysis, pattern)) for kind, pattern in _GROUPS.items()}
     if not any(map(len, found.values())):
         raise FisherBiasError("it needs dz_i or m_i sampled under Gaussian priors")
     # Neighbours in redshift, whatever the order in the input.
