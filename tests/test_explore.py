@@ -211,7 +211,9 @@ def test_the_proposed_block_replaces_the_inputs_cuts(tmp_path, simulations):
     assert len(fb.predict(info).data) == result.with_cuts["points"]
     forecast = fb.forecast(info)
     free, rows = forecast.unbounded, [forecast.covariance["names"].index(name) for name in ON]
-    assert np.linalg.det(free["matrix"][np.ix_(rows, rows)]) ** -0.5 == pytest.approx(result.with_cuts["fom2"], rel=2e-3)
+    assert np.linalg.det(free["matrix"][np.ix_(rows, rows)]) ** -0.5 == pytest.approx(
+        result.with_cuts["fom2"], rel=2e-3
+    )
     assert free["bias"]["ns"] / free["sigma"]["ns"] == pytest.approx(result.with_cuts["bias_ns_sigma"], abs=5e-3)
 
 
@@ -317,3 +319,16 @@ def test_a_fit_at_a_bound_has_no_error_bar():
     )
     assert found["map"] == pytest.approx(0.96)
     assert (found["map_sigma"], found["map_from_ml"], found["note"]) == (None, None, "at its prior's bound")
+
+
+def test_the_promise_holds_where_the_cuts_change_the_baryonic_modes(tmp_path):
+    log_k, tables = np.linspace(-3, 2, 60), [str(tmp_path / f"{index}.dat") for index in range(3)]
+    for path, knee in zip(tables, (0.0, 0.7, -0.7), strict=True):
+        drop = -0.08 / (1 + 10 ** (-2 * (log_k - knee)))
+        np.savetxt(path, np.column_stack([log_k, drop / 3, drop]), header="logk z300 z000", comments="")
+    info = shear({"A_IA": 0}, baryons={"marginalise": tables, "components": 1})
+    result = fb.explore(info, on=ON, studies=["scale_cuts"], true_values={"A_IA": 0.1})
+    info["likelihood"][TWO_POINT] |= yaml.safe_load(result.cuts_yaml())
+    assert result.cuts
+    pasted = fb.explore(info, on=ON, studies=["probes"])
+    assert row(pasted, "probes", probes="shear")["fom2"] == pytest.approx(result.with_cuts["fom2"], rel=2e-3)
