@@ -22,7 +22,8 @@ from ..inference.curvature import Cost
 from ..inference.least_squares import Objective
 from ..inference.prior import Prior
 from .adapters import Block, data_block
-from .boltzmann import camb_of
+from .boltzmann import camb_of, fixed_arguments
+from .checks import check_model
 from .fingerprint import digest
 from .inputs import (
     Info,
@@ -34,10 +35,11 @@ from .inputs import (
     with_exact_camb,
     without_fisher,
 )
+from .logs import quietly
 from .pipeline import Outputs, Pipeline
 from .priors import read_prior
 from .surveys import inherited_from, two_points_of
-from .truth import mock_truth, neutral_values
+from .truth import mock_truth, neutral_values, refuse_fixed_argument
 
 # Always recorded, so that results can be compared with chains in any convention.
 _STANDARD = ("omegam", "H0", "ombh2", "omch2")
@@ -47,6 +49,7 @@ class Analysis:
     """Never evaluates the model it is given, which may be in the middle of a run."""
 
     def __init__(self, model: Model):
+        check_model(model)
         self.model, self.info = model, inner_info(model)
         self.fiducial = fiducial_point(model)
         self.names = tuple(self.fiducial)
@@ -64,13 +67,14 @@ class Analysis:
     @classmethod
     def from_input(cls, source: Source) -> "Analysis":
         """From an input file or dictionary, with exact CAMB whatever its theory block says."""
-        return cls(build_model(with_exact_camb(without_fisher(load_input(source)))))
+        with quietly():
+            return cls(build_model(with_exact_camb(without_fisher(load_input(source)))))
 
     def _record(self, names: Sequence[str], camb: Any) -> None:
         """Make CAMB's standard quantities, and every input that varies, derived parameters of the inner models."""
         params, parameterization = self.info["params"], self.model.parameterization
         for name in names:
-            if name not in params and name not in camb.extra_args:
+            if name not in params and name not in fixed_arguments(camb):
                 params[name] = {"derived": True}
         for name in parameterization.input_params():
             if name not in self.fiducial and name not in parameterization.constant_params() and name.isidentifier():
@@ -156,6 +160,7 @@ class Analysis:
         """A new inner model, on a surrogate if `standin` is given, with `options` of `TwoPoint` replaced."""
         info = deepcopy_where_possible(self.info)
         for name in free:
+            refuse_fixed_argument(self.model, name, "parameter")
             choice(name, [*info["params"], *(each for each in self.neutral if each not in info["params"])], "parameter")
         constants = self.model.parameterization.constant_params()
         for name, shared in inherited_from(self.model).items():

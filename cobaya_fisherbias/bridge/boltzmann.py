@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 from cobaya.model import Model
+from cobaya.theories.camb.camb import CAMB, CambTransfers
 
 from ..arrays import Array
-from ..errors import FisherBiasError
 from ..lensing.cosmology import C_KM_S, Cosmology
 from ..lensing.grids import RedshiftGrid, onto_wavenumbers, wavenumbers
-from ..lensing.halofit import takahashi
 
 _DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
-_HMCODE_VERSIONS = {
+HMCODE_VERSIONS = {
     "HMCode_logT_AGN": ("mead2020_feedback",),
     "HMCode_A_baryon": ("mead2016", "mead", "mead2015"),
     "HMCode_eta_baryon": ("mead2016", "mead", "mead2015"),
@@ -68,7 +67,17 @@ def read_cosmology(provider: Any, grid: RedshiftGrid, *, linear: bool) -> Cosmol
 
 def camb_of(model: Model) -> Any:
     """The model's CAMB component, or the surrogate that stands in for it; None if it has neither."""
-    return next((theory for theory in model.theory.values() if hasattr(theory, "nonlin_args")), None)
+    return next((theory for theory in model.theory.values() if isinstance(theory, CAMB)), None)
+
+
+def camb_components(model: Model) -> list[Any]:
+    """The model's CAMB, and the helper that computes its transfer functions."""
+    return [theory for theory in model.theory.values() if isinstance(theory, CAMB | CambTransfers)]
+
+
+def fixed_arguments(camb: Any) -> dict[str, Any]:
+    """All of CAMB's `extra_args`. Cobaya moves the primordial and non-linear ones elsewhere."""
+    return {**camb.extra_args, **camb.nonlin_args, **camb.initial_power_args}
 
 
 def halofit_version(camb: Any) -> str:
@@ -78,50 +87,7 @@ def halofit_version(camb: Any) -> str:
 
 def ignored_by(camb: Any) -> list[str]:
     """The HMcode parameters that CAMB would take, and silently ignore under its non-linear model."""
-    return [name for name, versions in _HMCODE_VERSIONS.items() if halofit_version(camb) not in versions]
-
-
-def check_camb(model: Model) -> None:
-    """Refuse settings under which CAMB would ignore a parameter, or abort halfway through a job."""
-    if (camb := camb_of(model)) is None:
-        return
-    used_elsewhere = {name for like in model.likelihood.values() for name in like.input_params}
-    for name in ignored_by(camb):
-        if name in (*camb.input_params, *camb.nonlin_args) and name not in used_elsewhere:
-            raise FisherBiasError(
-                f"{name} has no effect under `halofit_version: {halofit_version(camb)}`. Under `theory: camb:` write\n"
-                f"    extra_args: {{halofit_version: {_HMCODE_VERSIONS[name][0]}}}"
-            )
-    constants = model.parameterization.constant_params()
-    has_wa = "wa" in model.input_params and constants.get("wa") != 0
-    if has_wa and "ppf" not in str(camb.extra_args.get("dark_energy_model")).lower():
-        raise FisherBiasError(
-            "With wa, CAMB's default dark energy aborts wherever w(z) falls below −1. Under `theory: camb:` write\n"
-            "    extra_args: {dark_energy_model: ppf}"
-        )
-
-
-def converged_halofit(results: Any, **request: Any) -> tuple[Array, Array, Array]:
-    """(k, z, P) as CAMB's `takahashi` gives them, from the linear power in its `results`."""
-    k, z, linear = results.get_linear_matter_power_spectrum(**request | {"nonlinear": False})
-    p, a = results.Params, 1 / (1 + z[:, None])
-    w0, wa, omegade = p.DarkEnergy.w, p.DarkEnergy.wa, 1 - p.omegam - p.omk
-    matter, dark = p.omegam / a**3, omegade * a ** (-3 * (1 + w0 + wa)) * np.exp(-3 * wa * (1 - a))
-    total = matter + dark + p.omk / a**2
-    return k, z, takahashi(k, linear, matter / total, dark / total, w0 + wa * (1 - a), p.omeganu / p.omegam, p.h)
-
-
-def steady_halofit(model: Model) -> None:
-    """CAMB 1 finds halofit's non-linear scale to only 0.1%. The model then jitters by 0.3σ, and has no derivatives."""
-    camb, key = camb_of(model), ("Pk_grid", True, "delta_tot", "delta_tot")
-    if camb is None or not camb.camb.__version__.startswith("1.") or halofit_version(camb).startswith("mead"):
-        return
-    if halofit_version(camb) != "takahashi":
-        raise FisherBiasError(
-            f"`halofit_version: {halofit_version(camb)}` is too noisy in CAMB {camb.camb.__version__}. "
-            "Use takahashi or HMcode, or `pip install --upgrade camb`."
-        )
-    camb.collectors[key] = camb.collectors[key]._replace(method=converged_halofit)
+    return [name for name, versions in HMCODE_VERSIONS.items() if halofit_version(camb) not in versions]
 
 
 def extend_for_feedback(model: Model, request: Mapping[str, Any]) -> None:
@@ -135,15 +101,15 @@ def share_transfers(model: Model) -> None:
 
     They are nearly all of CAMB's cost. CAMB applies the primordial and non-linear parameters afresh on every use.
     """
-    helper = next((theory for theory in model.theory.values() if hasattr(theory, "cobaya_camb")), None)
-    if helper is None or "calculate" in vars(helper):
+    helper: Any = next((theory for theory in model.theory.values() if isinstance(theory, CambTransfers)), None)
+    if helper is None or getattr(helper, "shares_transfers", False):
         return
     camb, calculate = helper.cobaya_camb, helper.calculate
 
     def remembered(state: dict, want_derived: bool = True, **values: float) -> bool | None:
         settings = (camb.camb.__file__, helper.needs_perts, _plain(camb.extra_args), _plain(camb.extra_attrs))
-        # pyccl changes this process-wide setting of CAMB 2 whenever it calls CAMB.
-        key = repr((settings, getattr(camb.camb.config, "AccuracyTarget", None), _plain(values)))
+        # pyccl changes this process-wide setting whenever it calls CAMB.
+        key = repr((settings, camb.camb.config.AccuracyTarget, _plain(values)))
         if key not in _transfers:
             if calculate(state, want_derived, **values) is False:
                 return False
@@ -156,7 +122,7 @@ def share_transfers(model: Model) -> None:
 
     # Sources are settings that the key does not see, and CMB spectra are changed in place by later steps.
     if not camb.extra_attrs["WantCls"] and not helper.requires:
-        helper.calculate = remembered
+        helper.calculate, helper.shares_transfers = remembered, True
 
 
 def _plain(settings: Mapping[str, Any]) -> list[tuple[str, Any]]:

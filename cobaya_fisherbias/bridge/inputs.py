@@ -1,74 +1,79 @@
 """Cobaya input: loading and checking it, and rewriting it for inner models."""
 
-import logging
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import math
+import traceback
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cobaya.input import update_info
+from cobaya.likelihood import AbsorbUnusedParamsLikelihood
 from cobaya.log import LoggedError
 from cobaya.model import Model
 from cobaya.parameterization import expand_info_param
 from cobaya.tools import deepcopy_where_possible, get_scipy_1d_pdf
 from cobaya.typing import InputDict
-from cobaya.yaml import InputSyntaxError, yaml_load_file
+from cobaya.yaml import InputImportError, InputSyntaxError, yaml_load_file
 
-from ..errors import FisherBiasError, choice
+from ..errors import FisherBiasError, choice, number
 from ..formats.tables import read_text
 from ..limits import check_limit
-from .surveys import two_points_of
+from .boltzmann import camb_components
+from .camb_checks import NEEDS_CAMB, check_camb, check_hmcode_parameters
+from .logs import quietly
+from .param_blocks import check_written
+from .physical import guard_camb
+from .surveys import SurveyLikelihood, check_surveys, two_points_of
+from .usage import unused_error, unused_parameters
 
 Info = dict[str, Any]
 Source = str | Path | Mapping[str, Any]
 _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path")
-# A derived parameter may have limits, but these names are hardly ever meant as outputs.
-_INPUT_NAMES = re.compile(
-    r"ns|w|wa|mnu|ombh2|omch2|HMCode_\w+|(A2?|eta2?)_IA|bias_ta|(dz|stretch|m|b|b2|bs|mag)(_lens)?_\d+"
-)
+# Blocks that change the analysis, and that our commands do not apply.
+_UNSUPPORTED_BLOCKS = {
+    "post": "Run it with `cobaya-run`, or move what it adds into the main blocks.",
+    "auto_params": "Write its parameters out under `params`.",
+}
+_SURROGATE_OPTIONS = ("output", "tolerance", "max_runs", "seed", "speed", "standin", "class", "external")
 
 
 def load_input(source: Source) -> Info:
     """The input file or dictionary, as a checked copy."""
-    if isinstance(source, Mapping):
-        info = deepcopy_where_possible(source)
-    else:
-        text = read_text(source, "input")
-        try:
-            info = yaml_load_file(str(Path(source).expanduser()), text)
-        except (InputSyntaxError, ValueError, TypeError, OSError) as error:
-            raise FisherBiasError(f"'{source}' is not valid YAML: {error}") from error
+    info = deepcopy_where_possible(source) if isinstance(source, Mapping) else _read_yaml(source)
     if not isinstance(info, dict) or not info:
         raise FisherBiasError(f"'{source}' is not a Cobaya input file. `fisherbias init` writes an example.")
     for key in info:
+        if key in _UNSUPPORTED_BLOCKS and info[key]:
+            raise FisherBiasError(f"input: fisherbias does not apply a `{key}:` block. {_UNSUPPORTED_BLOCKS[key]}")
         choice(key, InputDict.__annotations__, "input")
-    for block in ("likelihood", "params", "theory"):
+    for block in ("likelihood", "params", "theory", "prior"):
         if (block == "likelihood" or info.get(block)) and not isinstance(info.get(block), dict):
             raise FisherBiasError(f"The input needs a `{block}:` block with one indented `name: ...` entry a line.")
-    check_limit("sampled parameters", sum("prior" in p for p in _described(info.get("params"))), "params")
-    check_inputs(info.get("params") or {})
+    params = info.get("params") or {}
+    check_limit("sampled parameters", sum(isinstance(p, Mapping) and "prior" in p for p in params.values()), "params")
+    with quietly():
+        check_written(params)
+        _check_our_theories(info.get("theory") or {})
     return info
 
 
-def _described(params: Any) -> list[Mapping[str, Any]]:
-    return [given for given in (params or {}).values() if isinstance(given, Mapping)]
+def _read_yaml(path: str | Path) -> Any:
+    text = read_text(path, "input")
+    try:
+        return yaml_load_file(str(Path(path).expanduser()), text)
+    except (InputImportError, InputSyntaxError, ValueError, TypeError, OSError) as error:
+        raise FisherBiasError(f"'{path}' is not valid YAML: {error}") from error
 
 
-def check_inputs(params: Mapping[str, Any]) -> None:
-    """Refuse an input that Cobaya would take for an output: limits outside `prior:` do that silently."""
-    for name, given in params.items():
-        given = expand_info_param(given)
-        if given.keys() & {"prior", "value"} or given.get("derived") is not True:
-            continue
-        if given.keys() & {"ref", "proposal"} or (given.keys() & {"min", "max"} and _INPUT_NAMES.fullmatch(name)):
-            limits = ", ".join(f"{key}: {given.get(key, '...')}" for key in ("min", "max"))
-            raise FisherBiasError(
-                f"{name} has neither a value nor a prior, so Cobaya takes it for an output. To vary it, write\n"
-                f"    {name}: {{prior: {{{limits}}}, ref: {given.get('ref', '...')}}}"
-            )
+def _check_our_theories(theory: Info) -> None:
+    """Commands take `Fisher` and `Surrogate` out of the input, so Cobaya would never see their misspelt options."""
+    for name, given in theory.items():
+        if is_ours(name, given, "Fisher") or is_ours(name, given, "Surrogate"):
+            update_info({"theory": {name: given}})
+        if is_ours(name, given, "Surrogate") and name != "camb" and "camb" in theory:
+            raise FisherBiasError(f"theory: {name} stands in for camb. Move camb's options to it, and remove camb.")
 
 
 def is_ours(name: str, given: Any, kind: str) -> bool:
@@ -76,7 +81,7 @@ def is_ours(name: str, given: Any, kind: str) -> bool:
     given = given if isinstance(given, Mapping) else {"external": given}
     external = given.get("external")
     label = f"{external.__module__}.{external.__name__}" if isinstance(external, type) else given.get("class") or name
-    return label.startswith("cobaya_fisherbias.") and label.endswith(f".{kind}")
+    return isinstance(label, str) and label.startswith("cobaya_fisherbias.") and label.endswith(f".{kind}")
 
 
 def without_fisher(info: Info) -> Info:
@@ -96,63 +101,134 @@ def with_exact_camb(info: Info) -> Info:
     theory = {}
     for name, given in (info.get("theory") or {}).items():
         if is_ours(name, given, "Surrogate"):
-            shared = ("extra_args", "path", "renames", "stop_at_error", "ignore_obsolete")
-            theory["camb"] = {key: value for key, value in (given or {}).items() if key in shared}
+            entries = given.items() if isinstance(given, Mapping) else ()
+            theory["camb"] = {key: value for key, value in entries if key not in _SURROGATE_OPTIONS}
         else:
             theory[name] = given
     return {**info, "theory": theory}
 
 
+def is_post_processing(model: Model) -> bool:
+    """Whether Cobaya's `post` is running this model. The model keeps no record of that but the likelihood `one`,
+    which `post` adds and a user may add too.
+    """
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "one" in model.likelihood and "cobaya.post" in callers
+
+
 def inner_info(model: Model) -> Info:
     """A copy of the model's input for inner models: exact CAMB, no `Fisher`, and the data files already read."""
-    info = with_exact_camb(without_fisher(dict(model.info())))
-    for block in ("theory", "likelihood"):
-        for given in info[block].values():
-            for key in ("input_params", "output_params"):
-                given.pop(key, None)
+    info: Info = dict(model.info())
+    for block, components in (("theory", model.theory), ("likelihood", model.likelihood)):
+        for name, given in (info.get(block) or {}).items():
+            if _may_take_more(model, components[name]):
+                given.pop("input_params", None)
+                given.pop("output_params", None)
+    info = with_exact_camb(without_fisher(info))
     for name, like in two_points_of(model).items():
         info["likelihood"][name]["shared"] = like.shared_state()
+    if is_post_processing(model):
+        info["params"] = {name: given for name, given in info["params"].items() if not _is_chain_output(given)}
     return {block: info[block] for block in _MODEL_BLOCKS if block in info}
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence Cobaya's remarks on an inner model, which repeat those on the run's own."""
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        yield
-    except LoggedError as error:
-        raise FisherBiasError(str(error)) from error
-    finally:
-        logging.disable(before)
+def _may_take_more(model: Model, component: Any) -> bool:
+    """Whether an inner model may give this component more parameters. Others keep their lists, in their order."""
+    is_known = isinstance(component, SurveyLikelihood | AbsorbUnusedParamsLikelihood)
+    has_optional = not set(component.get_can_support_params()) <= set(component.input_params)
+    return is_known or has_optional or component in camb_components(model)
 
 
-def build_model(info: Info) -> Model:
-    """`get_model` without its reset of the global log level."""
-    with quietly():
+def _is_chain_output(given: Any) -> bool:
+    """Whether a parameter under `post` is a derived one. Those that the chain holds already are fixed at NaN."""
+    given = expand_info_param(given)
+    value = given.get("value")
+    return "prior" not in given and (value is None or (isinstance(value, Real) and math.isnan(value)))
+
+
+def build_model(info: Info, *, leftovers: bool = False) -> Model:
+    """`get_model` without its reset of the global log level, and with CAMB checked and guarded.
+
+    With `leftovers`, parameters that nothing reads are allowed.
+    """
+    with quietly(is_repeat=True):
         try:
-            full: Any = update_info({block: info[block] for block in _MODEL_BLOCKS if info.get(block)})
-            check_inputs(full["params"])
-            return Model(
-                full["params"], full["likelihood"], full.get("prior"), full.get("theory"), full.get("packages_path")
-            )
-        except (AttributeError, SyntaxError, TypeError, ValueError) as error:
-            if isinstance(error, LoggedError):
-                raise
-            raise FisherBiasError(f"Cobaya could not build a model from the input: {error}") from error
+            model = _cobaya_model(_absorbing(info) if leftovers else info)
+        except LoggedError as error:
+            _explain_failure(info, str(error))
+            raise
+    check_camb(model)
+    check_surveys(model)
+    if not leftovers:
+        check_hmcode_parameters(model)
+    guard_camb(model)
+    return model
+
+
+def _cobaya_model(info: Info) -> Model:
+    try:
+        full: Any = update_info({block: info[block] for block in _MODEL_BLOCKS if info.get(block)})
+        return Model(
+            full["params"], full["likelihood"], full.get("prior"), full.get("theory"), full.get("packages_path")
+        )
+    except (ArithmeticError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise FisherBiasError(f"Cobaya could not build a model from the input: {error}") from error
+
+
+def _absorbing(info: Info) -> Info:
+    """The input with Cobaya's likelihood `one`, which takes every parameter that nothing else does."""
+    return {**info, "likelihood": {**info["likelihood"], "one": None}}
+
+
+def _explain_failure(info: Info, message: str) -> None:
+    """Raise a more helpful error than Cobaya's `message`, where there is one."""
+    if message.startswith("Could not find anything to use input"):
+        model = _cobaya_model(_absorbing(info))
+        check_camb(model)
+        if unused := [name for name in unused_parameters(model) if name in model.likelihood["one"].input_params]:
+            raise unused_error(model, unused[0], "params")
+    has_survey = any(is_ours(name, given, "TwoPoint") for name, given in info["likelihood"].items())
+    lacks_provider = message.startswith(("Requirement ", "Could not find whom to assign output"))
+    if has_survey and lacks_provider and "camb" not in (info.get("theory") or {}):
+        raise FisherBiasError(f"{message}. {NEEDS_CAMB}")
+
+
+def stated_values(model: Model) -> dict[str, float]:
+    """The values that the input states for its sampled parameters.
+
+    That is the `ref`, or its centre if it is a distribution; else the value under a mock's `truth`; else the centre
+    of a Gaussian prior. Any other prior states none.
+    """
+    truths = [like.truth for like in two_points_of(model).values() if isinstance(like.truth, Mapping)]
+    truth = {name: value for each in truths for name, value in each.items()}
+    values = {}
+    for (name, given), prior in zip(model.parameterization.sampled_params_info().items(), model.prior.pdf, strict=True):
+        low, high = prior.support()
+        if not math.isnan(centre := _centre_of(given.get("ref"))):
+            values[name] = centre
+        elif name in truth:
+            values[name] = number(truth[name], f"truth: {name}")
+        elif prior.dist.name in ("norm", "truncnorm") and low <= prior.kwds.get("loc", 0) <= high:
+            values[name] = float(prior.kwds.get("loc", 0))
+    return values
+
+
+def _centre_of(ref: Any) -> float:
+    """The centre of a `ref`: a number, [mean, σ] or a distribution. NaN, as in Cobaya, where there is none."""
+    if ref is None:
+        return math.nan
+    if isinstance(ref, Mapping):
+        # SciPy has no median for a distribution without width.
+        return float(ref.get("loc", 0) if ref.get("scale") == 0 else get_scipy_1d_pdf(dict(ref)).median())
+    return float(np.asarray(ref).flat[0])
 
 
 def fiducial_point(model: Model) -> dict[str, float]:
-    """Each sampled parameter's `ref`, or its centre where `ref` is a distribution; without one, the prior's median."""
+    """Each sampled parameter's stated value; without one, its prior's median."""
     check_limit("sampled parameters", model.prior.d(), "params")
-    point = {}
-    for (name, given), prior in zip(model.parameterization.sampled_params_info().items(), model.prior.pdf, strict=True):
-        ref = given.get("ref")
-        if isinstance(ref, Real | list | tuple):
-            point[name] = float(np.asarray(ref).flat[0])
-        else:
-            point[name] = float((prior if ref is None else get_scipy_1d_pdf(ref)).median())
+    stated, point = stated_values(model), {}
+    for name, prior in zip(model.parameterization.sampled_params(), model.prior.pdf, strict=True):
+        point[name] = stated[name] if name in stated else float(prior.median())
         low, high = prior.support()
         if not low <= point[name] <= high:
             raise FisherBiasError(f"{name}: its ref {point[name]:g} lies outside its prior, {low:g} to {high:g}.")
@@ -170,7 +246,8 @@ def evaluate_or_explain(model: Model, point: Any, what: str) -> None:
         try:
             model.loglike(point, cached=False)
         except Exception as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            kind = "" if isinstance(error, FisherBiasError) else f"{type(error).__name__}: "
+            cause = " ".join(f"{kind}{error}".split()).removesuffix(".")
     raise FisherBiasError(f"The model fails at {what}: {cause}. Check the values under `params`.")
 
 

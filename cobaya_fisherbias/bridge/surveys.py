@@ -11,7 +11,14 @@ from ..errors import FisherBiasError
 
 
 class SurveyLikelihood:
-    """The base by which `TwoPoint` is told from other people's likelihoods."""
+    """The base by which `TwoPoint` is told from other people's likelihoods.
+
+    `parameters` holds, for each plain name that the input sets, the name under which it does so. `neutral` holds the
+    neutral value under every name that the survey accepts.
+    """
+
+    parameters: dict[str, str]
+    neutral: dict[str, float]
 
 
 def two_points_of(model: Model) -> dict[str, Any]:

@@ -14,12 +14,13 @@ from ..errors import FisherBiasError, choice, number, options
 from ..lensing.baryons import LOG_T_NODES, HMcodeFeedback
 from ..lensing.cosmology import Cosmology
 from ..lensing.model import Suppression
-from .boltzmann import camb_of, ln_power_table, share_transfers
+from .boltzmann import camb_of, fixed_arguments, ignored_by, ln_power_table, share_transfers
+from .camb_checks import ignored_error
 from .inputs import Info, build_model, evaluate_or_explain, fiducial_point, inner_info
 from .measurement import Point
 from .setup import Setup
 from .surveys import two_points_of
-from .usage import unused_error
+from .usage import feeding, unused_error
 
 SETTINGS = ("extra_args", "baryons")
 
@@ -47,13 +48,19 @@ def neutral_values(model: Model) -> dict[str, float]:
             code.initialpower.InitialPowerLaw.set_params,
             code.nonlinear.Halofit.set_params,
         )
-        given = {*camb.extra_args, *camb.nonlin_args, *camb.initial_power_args}
+        given = fixed_arguments(camb)
         for argument in (each for setter in setters for each in inspect.signature(setter).parameters.values()):
             if isinstance(argument.default, int | float) and argument.name not in given:
                 values[argument.name] = float(argument.default)
     for like in two_points_of(model).values():
         values |= like.neutral
     return values
+
+
+def refuse_fixed_argument(model: Model, name: str, where: str) -> None:
+    """Refuse to set or free one of CAMB's `extra_args` as if it were a parameter."""
+    if (camb := camb_of(model)) is not None and name in fixed_arguments(camb):
+        raise FisherBiasError(f"{where}: {name} is fixed under CAMB's `extra_args`. Move it to `params`.")
 
 
 def split_truth(model: Model, given: Any, where: str = "truth") -> tuple[dict[str, float], dict[str, Any]]:
@@ -65,6 +72,7 @@ def split_truth(model: Model, given: Any, where: str = "truth") -> tuple[dict[st
             raise FisherBiasError(
                 f"{where}: {name} is a derived parameter, so it cannot be set. Name one of the inputs."
             )
+        refuse_fixed_argument(model, name, where)
         choice(name, known, where)
     truth = options(given, known, where)
     settings = {key: truth.pop(key) for key in SETTINGS if key in truth}
@@ -75,7 +83,8 @@ def _evaluated_at(info: Info, values: Mapping[str, float], what: str) -> Model:
     """A model of `info` with these values fixed, evaluated."""
     for name, value in values.items():
         info["params"][name] = {"value": value, "drop": expand_info_param(info["params"].get(name)).get("drop", False)}
-    model = build_model(info)
+    # Other true settings can leave parameters of the assumed model without a reader.
+    model = build_model(info, leftovers=True)
     share_transfers(model)
     evaluate_or_explain(model, [], what)
     return model
@@ -95,6 +104,7 @@ def mock_truth(model: Model) -> tuple[dict[str, float], dict[str, Any]]:
             extra_args = options(extra_args, extra_args if isinstance(extra_args, Mapping) else (), "truth: extra_args")
             settings["extra_args"] = _agreed(settings.get("extra_args", {}), extra_args)
         if "baryons" in own_settings:
+            options(own_settings["baryons"], ("model", "table"), "truth: baryons")
             settings = _agreed(settings, {"baryons": own_settings["baryons"]})
     return values, settings
 
@@ -117,10 +127,27 @@ def true_point(model: Model, name: str) -> Point:
         if "baryons" in settings and like.setup.is_mock:
             info["likelihood"][each]["baryons"] = settings["baryons"]
     if extra_args := settings.get("extra_args"):
-        camb = next(given for given in info["theory"].values() if "extra_args" in given)
-        camb["extra_args"] = {**(camb["extra_args"] or {}), **extra_args}
+        # A `Surrogate` has become `camb` here.
+        camb = info["theory"].get(camb_of(model).get_name()) or info["theory"]["camb"]
+        camb["extra_args"] = {**(camb.get("extra_args") or {}), **extra_args}
     inner = _evaluated_at(info, fiducial_point(model) | values, "the true point" if values or settings else "the refs")
+    _require_effect(inner, values)
     return inner.likelihood[name].current_state["point"]
+
+
+def _require_effect(true_model: Model, values: Mapping[str, float]) -> None:
+    """Refuse true values that reach no mock."""
+    mocks = [like for like in two_points_of(true_model).values() if like.setup.is_mock]
+    read, camb = feeding(true_model, [*mocks, *true_model.theory.values()]), camb_of(true_model)
+    for name in values:
+        if name in read:
+            continue
+        if name in ignored_by(camb):
+            raise ignored_error(camb, name)
+        raise FisherBiasError(
+            f"truth: {name} has no effect on the mock. Either the mock does not depend on it, or another value "
+            "replaces the one that it would set. Remove it."
+        )
 
 
 def _no_feedback(cosmology: Cosmology, z: Array, values: Mapping[str, float]) -> Array:

@@ -1,25 +1,36 @@
 """Which of an input's parameters take effect, and the errors for those that do not."""
 
 import inspect
+import re
 from collections.abc import Iterable
+from typing import Any
 
 from cobaya.likelihood import AbsorbUnusedParamsLikelihood
 from cobaya.model import Model
+from cobaya.theories.camb import CAMB
 from cobaya.tools import get_external_function
 
 from ..errors import FisherBiasError, suggest
+from .boltzmann import camb_of, ignored_by
 from .surveys import SurveyLikelihood, two_points_of
 
+# Our nuisance parameters, in any case and with or without underscores.
+_PER_BIN = re.compile(r"(dz|stretch|m|b|bs|b3nl|mag)_?(lens)?_?\d+(_\d+)?", re.IGNORECASE)
+_ALIGNMENT = re.compile(r"(A|eta)2?_?IA|bias_?ta", re.IGNORECASE)
 
-def feeding(model: Model, components: Iterable[object]) -> set[str]:
+
+def read_by(component: Any) -> list[str]:
+    """The parameters that a likelihood or theory reads, of all that Cobaya hands to it."""
+    if isinstance(component, SurveyLikelihood):
+        return list(component.parameters.values())
+    if isinstance(component, CAMB):
+        return [name for name in component.input_params if name not in ignored_by(component)]
+    return [] if isinstance(component, AbsorbUnusedParamsLikelihood) else list(component.input_params)
+
+
+def feeding(model: Model, components: Iterable[Any]) -> set[str]:
     """The input parameters that these components read, and those from which lambdas compute them."""
-    read: set[str] = set()
-    for component in model.components:
-        if component not in components or isinstance(component, AbsorbUnusedParamsLikelihood):
-            continue
-        is_survey = isinstance(component, SurveyLikelihood)
-        read.update(component.parameters.values() if is_survey else component.input_params)
-    return _with_arguments(model, read)
+    return _with_arguments(model, {name for component in components for name in read_by(component)})
 
 
 def _with_arguments(model: Model, names: set[str]) -> set[str]:
@@ -28,28 +39,38 @@ def _with_arguments(model: Model, names: set[str]) -> set[str]:
 
 
 def unused_parameters(model: Model) -> list[str]:
-    """The input parameters on which no likelihood, theory, external prior or derived parameter depends."""
+    """The input parameters on which no likelihood, theory, external prior or derived function depends."""
     in_functions = set(model.prior.external_dependence)
     for given in model.parameterization.derived_params_info().values():
         if given["derived"] is not True:
             in_functions.update(inspect.signature(get_external_function(given["derived"])).parameters)
+
     used = feeding(model, model.components) | _with_arguments(model, in_functions)
     return [name for name in model.parameterization.input_params() if name not in used]
 
 
-def check_survey_parameters(model: Model) -> None:
-    """Refuse a parameter that is addressed to a survey, and that none reads."""
+def check_addressed(model: Model) -> None:
+    """Refuse a parameter that is evidently meant for a survey, and that none reads.
+
+    Cobaya accepts one that starts with a survey's prefix, and any at all beside its likelihood `one`.
+    """
     surveys = two_points_of(model).values()
     for name in unused_parameters(model):
-        if any(name in like.input_params for like in surveys):
+        is_handed = any(name in like.input_params for like in surveys)
+        is_lookalike = bool(surveys) and name in model.input_params and _looks_like_ours(name)
+        if is_handed or is_lookalike:
             raise unused_error(model, name, "params")
+
+
+def _looks_like_ours(name: str) -> bool:
+    return bool(_PER_BIN.fullmatch(name) or _ALIGNMENT.fullmatch(name))
 
 
 def unused_error(model: Model, name: str, where: str) -> FisherBiasError:
     """The error for a parameter that nothing reads: why not, and which name was probably meant."""
-    surveys = two_points_of(model).values()
-    prefixed = [like.prefix + name for like in surveys if like.prefix and like.prefix + name in like.neutral]
-    if prefixed and any(name in like.names.shareable for like in surveys):
+    surveys, camb = two_points_of(model), camb_of(model)
+    prefixed = [like.prefix + name for like in surveys.values() if like.prefix and like.prefix + name in like.neutral]
+    if prefixed and any(name in like.names.shareable for like in surveys.values()):
         return FisherBiasError(
             f"{where}: {name} has no effect, because {' and '.join(prefixed)} replace it. Remove one or the other."
         )
@@ -58,5 +79,26 @@ def unused_error(model: Model, name: str, where: str) -> FisherBiasError:
             f"{where}: {name} has no effect. Under `input_params_prefix` a survey's calibration and bias carry its "
             f"prefix: write {' or '.join(prefixed)}."
         )
-    known = [each for like in surveys for each in like.neutral]
-    return FisherBiasError(f"{where}: nothing takes a parameter {name!r}. {suggest(name, dict.fromkeys(known))}")
+    if camb is not None and name in camb.get_can_provide_params():
+        return FisherBiasError(
+            f"{where}: CAMB computes {name}, and does not take it as an input. To set it, define one of CAMB's inputs "
+            f"as a lambda of {name}."
+        )
+    bins = "".join(
+        _bins_in_use(each, like) for each, like in surveys.items() if _looks_like_ours(name.removeprefix(like.prefix))
+    )
+    return FisherBiasError(f"{where}: nothing takes a parameter {name!r}. {bins}{suggest(name, _accepted(model))}")
+
+
+def _bins_in_use(name: str, like: Any) -> str:
+    projection = like.setup.model.projection
+    return f"{name} uses {len(projection.sources)} source and {len(projection.lenses)} lens bins. "
+
+
+def _accepted(model: Model) -> list[str]:
+    """Every name that a component of the model would read."""
+    names: list[str] = []
+    for component in model.components:
+        is_survey = isinstance(component, SurveyLikelihood)
+        names += component.neutral if is_survey else sorted({*read_by(component), *component.get_can_support_params()})
+    return list(dict.fromkeys(names))

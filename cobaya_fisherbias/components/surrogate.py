@@ -10,6 +10,8 @@ from cobaya.theories.camb.camb import CambTransfers
 from ..arrays import Array
 from ..bridge.analysis import Analysis
 from ..bridge.emulation import Emulation
+from ..bridge.inputs import is_post_processing
+from ..bridge.physical import guard
 from ..bridge.standin import Standin, unsupported_products
 from ..bridge.training import Training, train
 from ..bridge.workers import alone, single_threaded_algebra
@@ -24,7 +26,7 @@ class Surrogate(CAMB):
     """Trained on the run's own posterior when the run starts.
 
     Where its expected error could matter it runs CAMB itself. It extrapolates only at points that lie far outside
-    the posterior, and says so.
+    the posterior, and says so. Under `post` it is exact CAMB throughout.
     """
 
     output: str | None
@@ -37,6 +39,7 @@ class Surrogate(CAMB):
 
     def set_instance_defaults(self) -> None:
         self.standin = None
+        self._transfers: CambTransfers | None = None
         self.training: Training | None = None
         self.exact_runs = self.extrapolations = 0
         self._indices: dict[tuple[str, bytes], Array] = {}
@@ -58,6 +61,10 @@ class Surrogate(CAMB):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         if self.standin is not None and self.training is None:
+            return
+        guard(self)
+        if is_post_processing(provider.model):
+            self._become_exact(provider)
             return
         if products := unsupported_products(self):
             raise FisherBiasError(
@@ -85,8 +92,26 @@ class Surrogate(CAMB):
             self.training.scatter,
         )
 
+    def _become_exact(self, provider: Any) -> None:
+        """`post` shows a theory only the added likelihoods, whose posterior is not where the chain's points lie."""
+        self._transfers = CambTransfers(self, "camb.transfers", {"stop_at_error": self.stop_at_error})
+        self._transfers.must_provide(
+            CAMB_transfers={"non_linear": self.non_linear_sources, "needs_perts": self.needs_perts}
+        )
+        provider.requirement_providers["CAMB_transfers"] = self._transfers
+        self.mpi_info("Post-processing runs exact CAMB at every row. For a long chain, use `thin`.")
+
+    def _calculate_exactly(self, state: dict, want_derived: bool, values: dict[str, float]) -> bool:
+        assert self._transfers is not None
+        fast = super().get_can_support_params()
+        if not self._transfers.check_cache_and_compute({name: v for name, v in values.items() if name not in fast}):
+            return False
+        return super().calculate(state, want_derived, **values) is not False
+
     @stops_run
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
+        if self._transfers is not None:
+            return self._calculate_exactly(state, want_derived, values)
         assert self.standin is not None and self.standin.emulator is not None
         coordinates = self.standin.coordinates(values)[None]
         if np.isnan(coordinates).any():
@@ -132,7 +157,7 @@ class Surrogate(CAMB):
             pool = self.collectors[quantity].z_pool or self.z_pool_for_perturbations
             super()._get_z_dependent(quantity, z)
             self._indices[key] = pool.find_indices(z)
-        return self.current_state[quantity][self._indices[key]]
+        return np.asarray(self.current_state[quantity])[self._indices[key]]
 
     def close(self, *args: Any) -> None:
         if self.exact_runs or self.extrapolations:

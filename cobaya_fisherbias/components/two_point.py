@@ -9,12 +9,12 @@ from cobaya.likelihood import Likelihood
 
 from ..arrays import Array
 from ..bridge import boltzmann
-from ..bridge.inputs import check_inputs
+from ..bridge.checks import check_model
 from ..bridge.measurement import Measurement, Point, measure
+from ..bridge.physical import guard_camb
 from ..bridge.setup import Baryons, Setup
-from ..bridge.surveys import ParameterNames, SurveyLikelihood, check_surveys, read_prefix
+from ..bridge.surveys import ParameterNames, SurveyLikelihood, read_prefix
 from ..bridge.truth import Shared, hmcode_feedback, mock_truth, true_point
-from ..bridge.usage import check_survey_parameters
 from ..errors import FisherBiasError
 from ..lensing.baryons import CCLFeedback
 from ..lensing.cosmology import Cosmology
@@ -82,17 +82,14 @@ class TwoPoint(Likelihood, SurveyLikelihood):
     @stops_run
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
-        boltzmann.check_camb(provider.model)
-        boltzmann.steady_halofit(provider.model)
         if self.k_max is None:
             boltzmann.extend_for_feedback(provider.model, self.get_requirements()["Pk_grid"])
-        check_surveys(provider.model)
         if self.shared:
             return
-        check_inputs(provider.model.info()["params"])
-        check_survey_parameters(provider.model)
+        check_model(provider.model)
         mock_truth(provider.model)
         self._require_biases()
+        guard_camb(provider.model)
 
     def _require_biases(self) -> None:
         used = self.setup.dataset.layout.tracers(len(self.setup.model.projection.sources))
