@@ -3,14 +3,26 @@
 import argparse
 import contextlib
 import json
+import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cobaya_fisherbias
 
 from .errors import FisherBiasError
+
+
+class _Once(argparse.Action):
+    """An option with one value. By itself argparse would keep the last of several."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if self.dest in namespace:
+            parser.error(f"{flag} takes one value, and is given twice. Keep one.")
+        setattr(namespace, self.dest, value)
 
 
 class _Assignments(argparse.Action):
@@ -22,7 +34,7 @@ class _Assignments(argparse.Action):
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, words: Any, flag: Any = None
     ) -> None:
-        values = dict(getattr(namespace, self.dest) or {})
+        values = dict(getattr(namespace, self.dest, {}))
         for word in words:
             name, _, text = word.replace("−", "-").partition("=")
             if name in values:
@@ -57,7 +69,9 @@ def _parser() -> argparse.ArgumentParser:
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 
     def command(name: str, question: str) -> Any:
-        sub = commands.add_parser(name, help=question, description=question)
+        # An option that is left out gets the default of the Python function.
+        sub = commands.add_parser(name, help=question, description=question, argument_default=argparse.SUPPRESS)
+        sub.register("action", None, _Once)
         if name == "init":
             sub.add_argument("name", nargs="?", help="an example's name; without one they are listed")
             sub.add_argument("-o", "--output", metavar="FILE", help="where to write it (default: NAME.yaml)")
@@ -83,9 +97,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-iterations", type=int, metavar="N")
     add = command("explain", "which systematic, at what value, explains the shift?")
     side = "a chain, a saved result, or NAME=MEAN+-ERROR words"
-    add("--observed", nargs="+", metavar="CHAIN", help=f"{side} (default: the best fit to the file's data)")
+    add(
+        "--observed",
+        nargs="+",
+        action="extend",
+        metavar="CHAIN",
+        help=f"{side} (default: the best fit to the file's data)",
+    )
     add("--shift", help="the observed shift from the reference, in place of --observed", **values)
-    add("--reference", nargs="+", metavar="CHAIN", help=f"{side} (default: the fiducial point)")
+    add("--reference", nargs="+", action="extend", metavar="CHAIN", help=f"{side} (default: the fiducial point)")
     add("--on", help="the parameters to compare (default: those that both sides constrain)", **names)
     add("--systematic", help="parameters or catalogue entries to invert for jointly (default: rank them all)", **names)
     add("--prior", nargs="+", action=_Gaussians, metavar="NAME=MEAN+-SIGMA", help="priors on the systematics")
@@ -101,12 +121,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--blind", action="store_true", help="show and save no absolute cosmology")
     add = command("validate", "do Fisher, best fit and nested sampling agree?")
     add("--systematic", help="the parameters to invert for (default: those under `truth`)", **names)
-    add("--samples", type=int, default=10000, metavar="N", help="effective samples (default: 10000)")
-    add("--seed", type=int, default=0)
+    add("--samples", type=int, metavar="N", help="effective samples (default: 10000)")
+    add("--seed", type=int, help="default: 0")
     add = command("reweight", "does a chain from the surrogate hold up against exact CAMB?")
     add("chain", metavar="CHAIN", help="the chain's prefix")
-    add("--points", type=int, default=50, metavar="N", help="exact CAMB runs (default: 50)")
-    add("--seed", type=int, default=0)
+    add("--points", type=int, metavar="N", help="exact CAMB runs (default: 50)")
+    add("--seed", type=int, help="default: 0")
     add = command("explore", "where does the information come from?")
     add("--on", help="the parameters of the figures of merit (default: sigma8 omegam)", **names)
     add("--study", dest="studies", help="the studies to run (default: all that need no more CAMB runs)", **names)
@@ -120,47 +140,87 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--true", dest="true_values", help="systematics for the scale cuts, beside those under `truth`", **values)
     add("--contaminated", metavar="FILE", help="a contaminated vector for the scale cuts")
-    add("--threshold", type=float, default=0.3, metavar="SIGMA", help="the bias that is tolerated (default: 0.3)")
-    add("--correlation", dest="correlations", nargs="+", type=float, metavar="RHO", help="prior correlations to try")
+    add("--threshold", type=float, metavar="SIGMA", help="the bias that is tolerated (default: 0.3)")
+    add(
+        "--correlation",
+        dest="correlations",
+        nargs="+",
+        action="extend",
+        type=float,
+        metavar="RHO",
+        help="prior correlations to try",
+    )
     add("--chain", metavar="CHAIN", help="a chain to draw in the corner plot")
     return parser
 
 
-def _init(name: str | None, **settings: Any) -> tuple[str, dict[str, Any]]:
+def _init(name: str | None = None, **settings: Any) -> tuple[str, dict[str, Any]]:
     from .analyses.init import examples, init
 
     if name is None:
+        if settings:
+            raise FisherBiasError("-o and --force need the name of an example. `fisherbias init` lists them.")
         titles = {name: text.splitlines()[0].lstrip("# ") for name, text in examples().items()}
         return "\n".join(f"{name:18} {title}" for name, title in titles.items()), {"examples": titles}
     path = init(name, **settings)
     return f"Wrote {path}. Its first lines say how to run it.", {"path": str(path)}
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 for an answer, 1 for an error or an unconverged fit, 2 for bad arguments, 130 when interrupted."""
-    settings = vars(_parser().parse_args(arguments))
-    command, as_json = settings.pop("command"), settings.pop("json")
+@contextlib.contextmanager
+def _saved_paths() -> Iterator[list[str]]:
+    """A list that gathers the paths of the files that are saved inside the block."""
+    from .formats.saved import SAVED_LOG
+
+    paths: list[str] = []
+
+    def gather(record: Any) -> bool:
+        paths.extend(map(str, record.args))
+        return False
+
+    level = SAVED_LOG.level
+    SAVED_LOG.setLevel(logging.DEBUG)
+    SAVED_LOG.addFilter(gather)
     try:
-        if command == "init":
-            text, content = _init(**settings)
-            print(json.dumps(content) if as_json else text)
-            return 0
-        # Likelihoods and libraries print as they please; standard output is for the result.
-        with contextlib.redirect_stdout(sys.stderr):
-            result = getattr(cobaya_fisherbias, command)(**settings)
-    except FisherBiasError as error:
-        print(f"fisherbias: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("fisherbias: interrupted. Earlier results are intact.", file=sys.stderr)
-        return 130
+        yield paths
+    finally:
+        SAVED_LOG.removeFilter(gather)
+        SAVED_LOG.setLevel(level)
+
+
+def _answer(command: str, settings: dict[str, Any], *, as_json: bool) -> int:
+    """Run a command and print its result."""
+    if command == "init":
+        text, content = _init(**settings)
+        print(json.dumps(content) if as_json else text)
+        return 0
+    # Likelihoods and libraries print as they please; standard output is for the result.
+    with contextlib.redirect_stdout(sys.stderr), _saved_paths() as paths:
+        result = getattr(cobaya_fisherbias, command)(**settings)
     from cobaya import mpi
 
-    from .formats.saved import written
-
     if mpi.is_main_process():
-        saved = "\n\nSaved: " + ", ".join(map(str, dict.fromkeys(written))) if written else ""
+        saved = "\n\nSaved: " + ", ".join(paths) if paths else ""
         # A reader such as `head` may leave early.
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(result.to_dict()) if as_json else f"{result}{saved}", flush=True)
     return 0 if getattr(result, "converged", True) else 1
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 for an answer, 1 for an error or an unconverged fit, 2 for bad arguments, 130 when interrupted."""
+    settings = vars(_parser().parse_args(arguments))
+    command, as_json = settings.pop("command"), settings.pop("json", False)
+    try:
+        return _answer(command, settings, as_json=as_json)
+    except (FisherBiasError, OSError) as error:
+        message = str(error)
+    except MemoryError as error:
+        message = (
+            f"Out of memory{f' ({error})' if str(error) else ''}. Use fewer data points, or fewer workers, as in "
+            "FISHERBIAS_WORKERS=1."
+        )
+    except KeyboardInterrupt:
+        print("fisherbias: interrupted. Earlier results are intact.", file=sys.stderr)
+        return 130
+    print(f"fisherbias: error: {message}", file=sys.stderr)
+    return 1

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import ROOT, TWO_POINT, example, quick, run
+from support import ROOT, TWO_POINT, example, flat, quick, run
 
 import cobaya_fisherbias as fb
 import yaml
@@ -96,6 +96,53 @@ def test_a_bad_input_file_gives_one_line_and_no_traceback(tmp_path, capsys, cont
     printed = capsys.readouterr()
     assert message in printed.err
     assert not printed.out
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "forecast in.yaml --contaminated a/v.txt --contaminated b/v.txt",
+        "forecast in.yaml --contaminated a/v.txt b/v.txt",
+        "explore in.yaml --chain a --chain b",
+        "fit in.yaml -o a --output b",
+        "predict in.yaml --save --save mock.fits",
+        "validate in.yaml --seed 0 --seed 1",
+        "fit in.yaml --start a=1 --start a=2",
+    ],
+)
+def test_a_second_value_for_an_option_with_one_is_refused(words):
+    with pytest.raises(SystemExit, match="2"):
+        main(words.split())
+
+
+def test_options_with_many_values_keep_them_all():
+    words = "explain in.yaml --contaminated a/v b/v --contaminated c/v --reference a=1+-1 --reference b=2+-1"
+    found = _parser().parse_args(words.split())
+    assert (found.contaminated, found.reference) == (["a/v", "b/v", "c/v"], ["a=1+-1", "b=2+-1"])
+    assert _parser().parse_args(["explore", "x", "--correlation", "0.1", "--correlation", "0.2"]).correlations == [
+        0.1,
+        0.2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [(MemoryError(), "Out of memory"), (PermissionError(13, "Denied", "in.yaml"), "in.yaml")]
+)
+def test_a_failure_of_the_system_gives_one_line(monkeypatch, capsys, fault, message):
+    def fail(**settings):
+        raise fault
+
+    monkeypatch.setattr("cobaya_fisherbias.analyses.fit.fit", fail)
+    assert main(["fit", "in.yaml"]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_the_files_of_this_run_are_listed(tmp_path, capsys):
+    path = written({"likelihood": {"toy": "lambda a: -a**2"}, "params": {"a": flat(0)}}, tmp_path / "in.yaml")
+    assert main(["predict", path, "-o", f"{tmp_path}/run"]) == 0
+    assert capsys.readouterr().out.endswith(f"Saved: {tmp_path}/run.predict.json\n")
+    assert main(["predict", path]) == 0
+    assert "Saved" not in capsys.readouterr().out
 
 
 def test_an_input_saved_on_windows(tmp_path):

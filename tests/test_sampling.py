@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from cobaya.log import LoggedError
 from scipy import stats
-from support import TWO_POINT, flat, quick, run
+from support import TWO_POINT, flat, quick, run, toy
 
 import cobaya_fisherbias as fb
 import yaml
@@ -85,6 +85,78 @@ def test_the_output_is_read_whole_by_getdist_cobaya_and_post(tmp_path):
 def test_the_share_that_the_likelihood_rejects_is_reported():
     products = cobaya.run(gaussian(likelihood=LIKELIHOOD + " if x > -1 else -np.inf"))[1].products()
     assert products["rejected_share"] == pytest.approx(0.25, abs=0.05)
+
+
+def contents(folder, pattern="*"):
+    return {path.name: path.read_bytes() for path in folder.glob(pattern)}
+
+
+def short_chain(prefix, likelihood=LIKELIHOOD, **options):
+    return gaussian(likelihood=likelihood, n_live=100, n_networks=0, n_eff=300, **options) | {"output": str(prefix)}
+
+
+def test_best_fit_runs_beside_a_chain_and_leaves_it_untouched(tmp_path):
+    info = short_chain(tmp_path / "toy")
+    cobaya.run(info)
+    chain = contents(tmp_path)
+    fit_files = {f"toy.fit.{suffix}" for suffix in ("json", "covmat", "input.yaml", "updated.yaml")}
+    for options, flags, point in (
+        ({}, {}, "toy.minimum.txt"),
+        ({}, {}, "toy.minimum.txt"),
+        ({"maximise": "likelihood"}, {"force": True}, "toy.bestfit.txt"),
+        ({"force": True}, {"resume": True}, "toy.minimum.txt"),
+    ):
+        cobaya.run(info | {"sampler": {"cobaya_fisherbias.BestFit": options}}, **flags)
+        assert np.loadtxt(tmp_path / point)[2:4] == pytest.approx([0.3, -0.2], abs=0.002)
+        assert contents(tmp_path).items() >= chain.items()
+        assert set(contents(tmp_path)) == {*chain, *fit_files, point}
+    before = contents(tmp_path)
+    with pytest.raises(LoggedError, match="other inputs"):
+        cobaya.run(info | {"sampler": {"cobaya_fisherbias.BestFit": {"max_iterations": 9}}})
+    assert contents(tmp_path) == before
+    fb.fit(info, force=True)
+    assert contents(tmp_path).items() >= chain.items()
+    assert set(contents(tmp_path)) - set(chain) == {"toy.fit.json", "toy.fit.covmat", "toy.fit.png"}
+
+
+def test_best_fit_says_how_to_get_back_what_force_deletes_of_a_markov_chain(tmp_path, caplog):
+    info = gaussian() | {"output": f"{tmp_path}/", "sampler": {"mcmc": {"max_samples": 20, "measure_speeds": False}}}
+    cobaya.run(info)
+    chain, fit = contents(tmp_path), info | {"sampler": {"cobaya_fisherbias.BestFit": None}}
+    cobaya.run(fit)
+    assert contents(tmp_path).items() >= chain.items()
+    assert (tmp_path / "fit.json").exists()
+    cobaya.run(fit, force=True)
+    assert "run the chain's own input without --force" in caplog.text
+    with pytest.raises(LoggedError, match="Delete the previous output"):
+        cobaya.run(info)
+    assert len(cobaya.load_samples(f"{tmp_path}/")[0]) == 20
+
+
+def test_a_finished_chain_stays_until_its_successor_is_finished(tmp_path):
+    prefix, moved = tmp_path / "toy", LIKELIHOOD.replace("x - 0.3", "x - 1")
+    cobaya.run(short_chain(prefix))
+    before = contents(tmp_path)
+    for info, flags, message in (
+        (short_chain(prefix, seed=2), {}, "Delete the previous output"),
+        (short_chain(prefix, moved), {"resume": True}, "not compatible"),
+        (short_chain(prefix, moved, n_like_max=300), {"force": True}, "Stopped unfinished"),
+    ):
+        with pytest.raises(LoggedError, match=message):
+            cobaya.run(info, **flags)
+        assert contents(tmp_path, "toy.*") == before
+    cobaya.run(short_chain(prefix, moved), resume=True)
+    assert set(contents(tmp_path)) == set(before)
+    assert "x - 1" in (tmp_path / "toy.updated.yaml").read_text()
+    assert cobaya.load_samples(str(prefix))[0].mean()[0] == pytest.approx(1, abs=0.05)
+
+
+def test_force_does_not_delete_an_input_that_is_named_like_a_chain(tmp_path):
+    (mask := tmp_path / "toy_1.txt").write_text("1 1")
+    info = quick(mask=str(mask)) | {"sampler": {NAUTILUS: None}, "output": str(tmp_path / "toy")}
+    with pytest.raises(LoggedError, match="is an input"):
+        cobaya.run(info, force=True)
+    assert mask.read_text() == "1 1"
 
 
 def slow_input(tmp_path):
@@ -228,3 +300,45 @@ def test_validate_agrees_for_a_small_systematic_and_finds_where_the_linear_form_
         found.sampler["mean"]["ns"]
     )
     assert (tmp_path / "small.validate.scan.png").exists()
+
+
+def test_validate_fails_where_the_posterior_is_not_the_fisher_gaussian():
+    # The slope at the best fit gives σ(a) = 1, but the cubic term confines a to about ±0.2.
+    params = {"a": flat(0, 3), "b": flat(0, 8)}
+    found = fb.validate(toy(lambda a, b: [a + 100 * a**3, b], [0, 0], params), samples=300)
+    grid = np.linspace(-1, 1, 2001)
+    sigma = np.sqrt(np.average(grid**2, weights=np.exp(-((grid + 100 * grid**3) ** 2) / 2)))
+    assert found.errors["sampler"]["a"] == pytest.approx(sigma, rel=0.15)
+    assert [check["passed"] for check in found.checks] == [True, True, False]
+    assert not found.passed
+    assert str(found).startswith("FAILED: Fisher errors")
+
+
+def test_validate_fails_where_the_linear_bias_overshoots():
+    # The data ask for exp(a) = 20, so a = 3.0 ± 0.05; the linear step from a = 0 is 19 ± 1.
+    params = {"a": {"prior": {"min": -25, "max": 25}, "ref": 0}, "b": flat(0, 8)}
+    found = fb.validate(toy(lambda a, b: [np.exp(a), b], [20, 0], params), samples=300)
+    assert found.checks[0]["value"] == pytest.approx(19 - np.log(20), abs=0.2)
+    assert [check["passed"] for check in found.checks] == [False, True, True]
+    assert str(found).startswith("FAILED: linear bias")
+
+
+@pytest.mark.parametrize(
+    ("error", "passed"),
+    [(lambda a: 7 + 0 * a, True), (lambda a: 0.6 * a, False), (lambda a: 0.2 * np.cos(50 * a), False)],
+    ids=["constant", "tilted", "rough"],
+)
+def test_reweight_fails_a_chain_whose_chi2_is_wrong(tmp_path, error, passed):
+    a = stats.norm.ppf((np.random.default_rng(0).permutation(400) + 0.5) / 400)
+    chi2 = a**2 + error(a)
+    np.savetxt(
+        tmp_path / "c.1.txt", np.column_stack([1 + 0 * a, chi2 / 2, a, chi2]), header="weight minuslogpost a chi2"
+    )
+    (tmp_path / "c.updated.yaml").write_text(
+        yaml.safe_dump({"params": {"a": flat(0)}, "sampler": {NAUTILUS: {"sampler_type": "nested"}}})
+    )
+    found = fb.reweight(toy(lambda a: [a], [0], {"a": flat(0)}), tmp_path / "c", points=400)
+    assert found.passed is passed
+    assert str(found).startswith("PASSED" if passed else "FAILED")
+    assert found.scatter == pytest.approx(error(a).std(ddof=1), abs=1e-6)
+    assert found.shift_sigma["a"] == pytest.approx(np.average(a, weights=np.exp(error(a) / 2)), abs=0.005)

@@ -1,12 +1,11 @@
 """`fit`: the best fit."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ..bridge.emulation import Emulation
+from ..bridge.fit_settings import fit_settings
 from ..bridge.fitting import best_fit
 from ..bridge.inputs import Source
-from ..errors import count, options
 from ..results.fit import Fit
 from .job import Prefix, job
 
@@ -25,14 +24,8 @@ def fit(
     `start` replaces some of the refs as the starting point. Arguments left out come from the input's `BestFit` block.
     """
     with job(source, output, force) as run:
-        block = options(run.options_of("sampler", "BestFit"), ("maximise", "start", "max_iterations"), "BestFit")
-        settings: dict[str, Any] = {
-            "maximise": maximise or block.get("maximise", "posterior"),
-            "start": start or block.get("start"),
-            "max_iterations": count(
-                block.get("max_iterations", 50) if max_iterations is None else max_iterations, "max_iterations"
-            ),
-        }
+        block = run.options_of("sampler", "BestFit")
+        settings = fit_settings(block, maximise=maximise, start=start, max_iterations=max_iterations)
         files = run.output("fit", settings)
         result = best_fit(Emulation(run.analysis), **settings)
         files.save_result(result)

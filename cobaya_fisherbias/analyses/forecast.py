@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..bridge.forecasting import Linearisation, forecast_inputs
+from ..bridge.input_files import files_named
 from ..bridge.inputs import Source
 from ..errors import options
 from ..results.forecast import Forecast
@@ -35,7 +36,7 @@ def forecast(
     """
     with job(source, output, force) as run:
         settings = forecast_settings(run, true_values=true_values, contaminated=contaminated, step_scale=step_scale)
-        files = run.output("forecast", forecast_inputs(run.analysis, **settings))
+        files = run.output("forecast", forecast_inputs(run.analysis, **settings), inputs=files_named(contaminated))
         result = Linearisation(run.analysis, **settings).forecast()
         files.save_result(result)
         if files.base:

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from ..errors import FisherBiasError, choice
-from ..formats.files import write_text
+from ..formats.files import require_replaceable, write_text
 
 
 def examples() -> dict[str, str]:
@@ -22,6 +22,7 @@ def init(name: str, *, output: str | Path | None = None, force: bool = False) ->
         path /= name
     if path.suffix not in (".yaml", ".yml"):
         path = path.with_name(f"{path.name}.yaml")
+    require_replaceable(path, ())
     if path.exists() and not force:
         raise FisherBiasError(f"'{path}' exists already. Choose another name with -o, or overwrite it with --force.")
     write_text(path, known[name])

@@ -1,12 +1,13 @@
 """`predict`: the model at the fiducial point."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from cobaya import mpi
 
 from ..bridge.inputs import Source
 from ..errors import FisherBiasError
+from ..formats.saved import Output
 from ..results.fit import Prediction
 from ..survey.covariance import total
 from .job import Prefix, job
@@ -22,11 +23,11 @@ def predict(
     """
     with job(source, output, force) as run:
         analysis, files = run.analysis, run.output("predict")
-        if save is True and files.base is None:
-            raise FisherBiasError("--save needs a file name, as in `--save mock.fits`, or an output prefix.")
-        path = files.path("fits") if save is True else Path(save).expanduser() if save else None
-        if path and path.exists() and not run.force:
-            raise FisherBiasError(f"'{path}' exists already. Choose another name, or overwrite it with --force.")
+        path = None
+        if save not in (None, False):
+            name, like = analysis.only_two_point("--save")
+            # `force: true` in the input speaks for the prefix alone, so only the argument counts here.
+            path = _reserve_mock(files, save, overwrite=force)
         pipeline = analysis.exact
         pipeline.require(pipeline.centre, "the refs")
         outputs = pipeline(pipeline.centre[None])
@@ -47,10 +48,24 @@ def predict(
             from ..report.vectors import plot_prediction
 
             files.save("png", lambda figure: plot_prediction(figure, result))
-        if path and mpi.is_main_process():
+        if path:
             from ..formats.sacc_files import write_sacc
 
-            name, like = analysis.only_two_point("--save")
             values = (result.data if like.setup.is_mock else result.theory)[analysis.slices[name]]
-            write_sacc(path, like.setup.dataset, values, total(like.measurement.parts.values()))
+            covariance = total(like.measurement.parts.values())
+            files.save_as(path, lambda aside: write_sacc(aside, like.setup.dataset, values, covariance))
         return result
+
+
+def _reserve_mock(files: Output, save: Any, *, overwrite: bool) -> Path:
+    """Where the mock goes: among the prefix's files if `save` is True, and otherwise to the path `save`."""
+    if save is True and files.base:
+        files.reserve(path := files.path("fits"))
+        return path
+    if not isinstance(save, str | Path) or not Path(save).name:
+        raise FisherBiasError("--save needs a file name, as in `--save mock.fits`, or an output prefix.")
+    path = Path(save).expanduser()
+    if files.base and path.resolve() == files.path("fits").resolve():
+        return _reserve_mock(files, True, overwrite=overwrite)
+    files.reserve_elsewhere(path, overwrite=overwrite)
+    return path

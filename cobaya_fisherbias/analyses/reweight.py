@@ -29,7 +29,8 @@ def reweight(
         if samples.chi2 is None or (missing := [name for name in analysis.names if name not in samples.names]):
             lacks = "chi2" if samples.chi2 is None else ", ".join(missing)
             raise FisherBiasError(f"The chain '{chain}' has no column {lacks}. Is it a Cobaya chain of this input?")
-        files = run.output("reweight", [samples.samples, size, seed])
+        settings = [samples.names, samples.samples, samples.weights, samples.chi2, size, seed]
+        files = run.output("reweight", settings, inputs=chain_files(Path(chain).expanduser()))
         weights = samples.weights / samples.weights.sum()
         rows = np.random.default_rng(count(seed, "seed", least=0)).choice(len(weights), size, replace=False, p=weights)
         sampled = samples.samples[rows][:, [samples.names.index(name) for name in analysis.names]]

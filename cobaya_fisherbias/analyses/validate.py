@@ -43,7 +43,8 @@ def validate(
         truth = {name: value for name, value in analysis.truth[0].items() if name not in analysis.fiducial}
         inverted_for = listed(systematic) or list(truth)
         systematics = choose_systematics(analysis, inverted_for, [], {}) if inverted_for else []
-        files = run.output("validate", [inverted_for, samples, count(seed, "seed", least=0)])
+        settings = [inverted_for, samples, count(seed, "seed", least=0), run.options_of("theory", "Surrogate")]
+        files = run.output("validate", settings)
         forecast = Linearisation(analysis).forecast()
         emulation, chain, summary = _sample(run, samples, seed)
         fit = best_fit(emulation)

@@ -1,34 +1,49 @@
 """A hash that tells whether two jobs had the same inputs."""
 
 import hashlib
-import inspect
 import json
-import marshal
+import secrets
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from .code_state import PACKAGE, CodeState
+
+# Fields of our own dataclasses that say where data came from, or that are made from the other inputs.
+_NOT_INPUTS = ("origin", "hmcode", "setup")
+
 
 def digest(value: Any) -> str:
-    """A hash of nested options, arrays and functions that is the same in every process."""
+    """A hash of nested options, arrays and functions that is the same in every process.
 
-    def plain(item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return (
-                item.tolist() if item.dtype == object else hashlib.sha256(np.ascontiguousarray(item).data).hexdigest()
-            )
-        if isinstance(item, np.generic):
-            return item.item()
-        if is_dataclass(item):
-            return [
-                getattr(item, field.name) for field in fields(item) if field.name not in ("origin", "hmcode", "setup")
-            ]
-        if inspect.isfunction(item):
-            closure = [cell.cell_contents for cell in item.__closure__ or () if not callable(cell.cell_contents)]
-            return [marshal.dumps((item.__code__.co_code, item.__code__.co_consts), 2).hex(), closure]
-        return getattr(item, "__qualname__", None) or (
-            str(item) if hasattr(item, "__fspath__") else type(item).__qualname__
-        )
+    If anything in `value` cannot be seen through, the hash is random, so that it matches no other.
+    """
+    try:
+        text = json.dumps(_plain(value, CodeState()))
+    except Exception:  # taking a user's object apart runs its code, which may raise anything
+        return secrets.token_hex(12)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
-    return hashlib.sha256(json.dumps(value, default=plain).encode()).hexdigest()[:24]
+
+def _plain(item: Any, code: CodeState) -> Any:
+    """`item` in JSON's types. Options are told by their values alone, and anything else by its whole state."""
+    if item is None or type(item) in (bool, int, float, str):
+        return item
+    if isinstance(item, np.generic):
+        return _plain(item.item(), code)
+    if isinstance(item, PurePath):
+        return str(item)
+    if type(item) in (list, tuple):
+        return [_plain(each, code) for each in item]
+    if type(item) is np.ndarray and item.dtype == object:
+        return _plain(item.tolist(), code)
+    if type(item) is np.ndarray and item.dtype == float and item.shape in ((item.size,), item.shape[:1] * 2):
+        return hashlib.sha256(item.tobytes()).hexdigest()
+    if isinstance(item, Mapping) and not callable(item):
+        return {repr(_plain(key, code)): _plain(each, code) for key, each in item.items()}
+    if is_dataclass(item) and type(item).__module__.startswith(f"{PACKAGE}."):
+        return [_plain(getattr(item, field.name), code) for field in fields(item) if field.name not in _NOT_INPUTS]
+    return code.hash_of(item)

@@ -1,5 +1,6 @@
 """A Nautilus run on a Cobaya model, with checkpoints that a kill cannot damage."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -14,6 +15,7 @@ from scipy.special import logsumexp
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from ..formats.checkpoint_notes import write_notes
 from ..formats.files import written_aside
 from ..inference.importance import ImportanceSampler
 from ..inference.transport import Transport
@@ -60,6 +62,7 @@ class NestedRun:
     """Nautilus explores the unit cube, which the priors' quantiles or a `guide` map to the parameters.
 
     Its likelihood is the posterior over that map's density, so the evidence and the samples do not depend on the map.
+    It continues the checkpoint `resume_from`, and saves its state to `checkpoint`, together with `notes`.
     """
 
     def __init__(
@@ -69,12 +72,13 @@ class NestedRun:
         *,
         seed: int,
         checkpoint: Path | None = None,
-        resume: bool = False,
+        resume_from: Path | None = None,
+        notes: Mapping[str, bytes] | None = None,
         n_live: int = 1000,
         n_networks: int = 2,
     ):
         self.model, self.guide, self._checkpoint = model, guide, checkpoint
-        self._resume = resume and checkpoint is not None and checkpoint.exists()
+        self._resume_from, self._notes = resume_from, notes or {}
         self._settings: dict[str, Any] = {"n_live": n_live, "n_networks": n_networks, "seed": seed}
         self._size, self._priors = model.prior.d(), len(model.prior)
         self._width = self._priors + len(model.likelihood) + len(model.parameterization.derived_params())
@@ -83,7 +87,7 @@ class NestedRun:
         # Mocks and covariances are made on first use; that must happen before the workers start.
         for like in model.likelihood.values():
             getattr(like, "measurement", None)
-        if self._resume:
+        if resume_from:
             self._check_checkpoint()
 
     def _parameters(self, unit: Array) -> tuple[Array, Array | None]:
@@ -108,12 +112,12 @@ class NestedRun:
     def _check_checkpoint(self) -> None:
         """Refuse a checkpoint whose points this model does not reproduce: its data or priors have changed."""
         try:
-            with h5py.File(self._checkpoint) as file:
+            with h5py.File(self._resume_from) as file:
                 saved = {name: np.array(item) for name, item in file["fisherbias"].items()}
                 same = file["fisherbias"].attrs["fingerprint"] == self._fingerprint
         except (OSError, KeyError) as error:
             raise FisherBiasError(
-                f"'{self._checkpoint}' is not a checkpoint of this sampler. Start anew with --force."
+                f"'{self._resume_from}' is not a checkpoint of this sampler. Start anew with --force."
             ) from error
         if self.guide and "order" in saved:
             self.guide = Transport(**{key: saved[key] for key in self.guide.arrays})
@@ -123,7 +127,7 @@ class NestedRun:
             same = same and np.allclose(self.evaluate(saved["probes"])[0], saved["values"], rtol=1e-9, atol=1e-5)
         if not same:
             raise FisherBiasError(
-                f"'{self._checkpoint}' was made with other data, priors or settings, so it cannot be resumed. "
+                f"'{self._resume_from}' was made with other data, priors or settings, so it cannot be resumed. "
                 "Choose another output prefix, or start anew with --force."
             )
 
@@ -141,6 +145,7 @@ class NestedRun:
                 group = file.create_group("fisherbias")
                 group.attrs.update(format_version=FORMAT_VERSION, fingerprint=self._fingerprint)
                 group.update(arrays)
+            write_notes(aside, self._notes)
 
     def run(
         self, *, n_eff: float, f_live: float | None = None, n_like_max: float = np.inf, interval: float = 60
@@ -176,7 +181,7 @@ class NestedRun:
             vectorized=True,
             periodic=np.array(periodic) if periodic else None,
             pool=(None, workers if workers.size > 1 else None),
-            filepath=self._checkpoint if self._resume else None,
+            filepath=self._resume_from,
             **self._settings,
         )
         sampler.filepath = None  # Nautilus would delete its checkpoint before rewriting it

@@ -1,44 +1,72 @@
 """The best fit as a Cobaya sampler."""
 
-import re
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cobaya import mpi
 from cobaya.sampler import Minimizer
 
 from ..bridge.analysis import Analysis
 from ..bridge.emulation import Emulation
+from ..bridge.fit_settings import fit_settings
 from ..bridge.fitting import best_fit
+from ..bridge.saving import saved_files
 from ..bridge.workers import single_threaded_algebra
-from ..errors import FisherBiasError, count
-from .collection import save_collection
+from ..errors import FisherBiasError
+from .chain_files import ChainFiles
+from .collection import collect, write_collection
 from .errors import stops_run
+from .run_infos import divert_infos, file_of, read_infos, starting_run
 
 
 class BestFit(Minimizer):
-    """Writes PREFIX.fit.json, PREFIX.fit.covmat and, like Cobaya's `minimize`, PREFIX.minimum.txt or .bestfit.txt."""
+    """Writes PREFIX.fit.* and, like Cobaya's `minimize`, PREFIX.minimum.txt or .bestfit.txt, also beside a chain."""
 
     maximise: str
     start: Any
     max_iterations: int
+    force: bool
+
+    @classmethod
+    def get_modified_defaults(cls, defaults: Any, input_options: Mapping[str, Any] | None = None) -> Any:
+        output, _ = starting_run()
+        if output:
+            if mpi.is_main_process():
+                ChainFiles(output).restore_infos()
+            divert_infos(output, {})
+        return defaults
+
+    def initialize(self) -> None:
+        output = self.output
+        if output and output.force and output.find_collections() and not file_of(output, "updated.yaml").exists():
+            self.mpi_warning(
+                "Under --force Cobaya deletes '%s', which the chain beside this fit needs. To get it back, run the "
+                "chain's own input without --force: Cobaya writes the file and stops. To overwrite a fit alone, give "
+                "BestFit the option `force: true`.",
+                file_of(output, "updated.yaml"),
+            )
 
     @stops_run
     def run(self) -> None:
+        settings = fit_settings({}, maximise=self.maximise, start=self.start, max_iterations=self.max_iterations)
+        prefix = f"{self.output.folder}/{self.output.prefix}" if self.output else None
+        force = self.force or bool(prefix and self.output.force)
         with single_threaded_algebra():
             analysis = Analysis(self.model)
-            prefix = Path(self.output.folder, self.output.prefix) if self.output else None
-            settings: dict[str, Any] = {
-                "maximise": self.maximise,
-                "start": self.start,
-                "max_iterations": count(self.max_iterations, "max_iterations"),
-            }
-            output = analysis.output(prefix, "fit", settings, force=bool(self.output.force))
-            self.fit = best_fit(Emulation(analysis), **settings)
-        output.save_result(self.fit)
-        point = [self.fit.best_fit[name] for name in analysis.names]
-        extension = "minimum.txt" if self.maximise == "posterior" else "bestfit.txt"
-        row = (point, 1.0, self.model.logposterior(point))
-        self.minimum = save_collection(self.model, self.output, [row], name="", extension=extension)
+            with saved_files(analysis, prefix, "fit", settings, force=force) as files:
+                if prefix:
+                    point_file = file_of(self.output, "minimum.txt" if self.maximise == "posterior" else "bestfit.txt")
+                    files.reserve(point_file)
+                self.fit = best_fit(Emulation(analysis), **settings)
+                point = [self.fit.best_fit[name] for name in analysis.names]
+                self.minimum = collect(self.model, [(point, 1.0, self.model.logposterior(point))], name="")
+                files.save_result(self.fit)
+                if prefix:
+                    files.save_as(point_file, partial(write_collection, collection=self.minimum))
+                    for ending, content in read_infos(self.output).items():
+                        files.save(ending, partial(Path.write_bytes, data=content))
         self.mpi_info("%s\n", self.fit)
         if not self.fit.converged:
             raise FisherBiasError(self.fit.headline())
@@ -46,10 +74,3 @@ class BestFit(Minimizer):
     def products(self, **kwargs: Any) -> dict[str, Any]:
         """`fit`, our result, and `minimum`, the point as Cobaya's one-row sample."""
         return {"fit": self.fit, "minimum": self.minimum.data.iloc[0]}
-
-    @classmethod
-    def output_files_regexps(
-        cls, output: Any, info: Any = None, minimal: bool = False
-    ) -> list[tuple[re.Pattern, None]]:
-        # Under `force` the earlier files stay until the new ones replace them.
-        return [] if output.force else [(re.compile(output.prefix_regexp_str + r"(minimum|bestfit)\.txt$"), None)]

@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..bridge.analysis import Analysis
 from ..bridge.boltzmann import share_transfers
 from ..bridge.forecasting import Linearisation, forecast_inputs
+from ..bridge.saving import saved_files
 from ..bridge.workers import single_threaded_algebra
 from ..errors import choice
 from ..results.forecast import Forecast
@@ -48,9 +49,10 @@ class Fisher(Theory):
             for name in self.output_params:
                 choice(name.split("_", 1)[1], (*analysis.names, *analysis.derived_names), name)
             settings = {name: getattr(self, name) for name in ("true_values", "contaminated", "step_scale")}
-            output = analysis.output(self.output, "forecast", forecast_inputs(analysis, **settings), force=self.force)
-            self._forecast = Linearisation(analysis, **settings).forecast()
-            output.save_result(self._forecast)
+            inputs = forecast_inputs(analysis, **settings)
+            with saved_files(analysis, self.output, "forecast", inputs, force=self.force) as files:
+                self._forecast = Linearisation(analysis, **settings).forecast()
+                files.save_result(self._forecast)
         self.mpi_info("%s\n", self._forecast)
 
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> None:

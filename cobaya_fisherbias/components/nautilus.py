@@ -1,21 +1,21 @@
 """Nautilus as a Cobaya sampler."""
 
 import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from cobaya import mpi
 from cobaya.model import LogPosterior
 from cobaya.sampler import Sampler
-from cobaya.yaml import yaml_dump
 
 from ..bridge.nested import NestedRun, guide_for
 from ..bridge.workers import single_threaded_algebra
 from ..errors import FisherBiasError, count, number
-from ..formats.files import write_text
-from .collection import save_collection
+from .chain_files import ChainFiles
+from .collection import collect
 from .errors import stops_run
+from .run_infos import is_diverted, read_infos, starting_run
 
 
 class Nautilus(Sampler):
@@ -32,20 +32,25 @@ class Nautilus(Sampler):
     _at_resume_prefer_new = [*Sampler._at_resume_prefer_new, "n_eff", "n_like_max", "checkpoint_every"]  # noqa: RUF012
     _at_resume_prefer_old = [*Sampler._at_resume_prefer_old, "n_live", "n_networks", "guided", "f_live"]  # noqa: RUF012
 
-    def _file(self, suffix: str) -> Path | None:
-        return Path(self.output.add_suffix(suffix, separator=".")) if self.output else None
+    @classmethod
+    def get_modified_defaults(cls, defaults: Any, input_options: Mapping[str, Any] | None = None) -> Any:
+        output, info = starting_run()
+        if output:
+            ChainFiles(output).protect(info)
+        return defaults
 
     @stops_run
     def run(self) -> None:
         if not self.model.prior.d():
             raise FisherBiasError("No parameter is sampled. Give at least one a `prior`.")
-        resuming = self.output.is_resuming()
+        files = ChainFiles(self.output) if self.output else None
         with single_threaded_algebra():
             nested = NestedRun(
                 self.model,
                 guide_for(self.model, self.guided),
-                checkpoint=self._file("nautilus.hdf5"),
-                resume=resuming,
+                checkpoint=files.checkpoint if files else None,
+                resume_from=files.resume_from if files else None,
+                notes=read_infos(self.output) if files else None,
                 n_live=count(self.n_live, "n_live", least=50),
                 n_networks=count(self.n_networks, "n_networks", least=0),
                 seed=int(self._rng.integers(2**32)),
@@ -60,9 +65,9 @@ class Nautilus(Sampler):
         parts = (np.split(blob, [priors, priors + likelihoods]) for blob in outcome.blobs)
         posteriors = (LogPosterior(logpriors=p, loglikes=likes, derived=derived) for p, likes, derived in parts)
         rows = zip(outcome.points, outcome.weights, posteriors, strict=True)
-        self.collection = save_collection(self.model, self.output, rows, name="1", kind="nested")
-        if mpi.is_main_process() and (path := self._file("logZ")):
-            write_text(path, yaml_dump(outcome.summary))
+        self.collection = collect(self.model, rows, name="1", kind="nested")
+        if files and mpi.is_main_process():
+            files.save(self.collection, outcome.summary)
         self.mpi_info(
             "ln Z = %(logZ).3f ± %(logZstd).3f, from %(effective_samples).0f effective samples and %(evaluations)d "
             "evaluations. The theory or a likelihood rejected %(rejected_percent).2g%% of the space explored.",
@@ -81,5 +86,7 @@ class Nautilus(Sampler):
     def output_files_regexps(
         cls, output: Any, info: Any = None, minimal: bool = False
     ) -> list[tuple[re.Pattern, None]]:
-        own = re.compile(output.prefix_regexp_str + r"(nautilus\.hdf5|logZ)$")
+        if output.force and is_diverted(output):
+            return []  # the earlier chain stays until the new one replaces it
+        own = re.compile(re.escape(output.prefix + output.separator_if_needed(".")) + r"(nautilus\.hdf5|logZ)$")
         return [(own, None), (output.collection_regexp(name=None), None)]

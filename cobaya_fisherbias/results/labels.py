@@ -23,12 +23,42 @@ _LABELS = {
     "eta_IA": r"\eta_\mathrm{IA}",
     "HMCode_logT_AGN": r"\log T_\mathrm{AGN}",
 }
+# LaTeX's commands for fonts and sizes that Matplotlib lacks, and the nearest that it has.
+_DIALECT = {
+    **dict.fromkeys((r"\textrm", r"\textnormal", r"\textup", r"\textsc", r"\mbox", r"\hbox"), r"\mathrm"),
+    **dict.fromkeys((r"\ensuremath", r"\displaystyle", r"\textstyle", r"\scriptstyle", r"\scriptscriptstyle"), ""),
+    r"\textit": r"\mathit",
+    r"\textbf": r"\mathbf",
+    r"\textsf": r"\mathsf",
+    r"\texttt": r"\mathtt",
+    r"\bm": r"\boldsymbol",
+    r"\tfrac": r"\frac",
+}
 
 
 def latex_label(name: str, given: Mapping[str, str]) -> str:
-    """The input's own `latex`, our label, or the name as upright text; without dollar signs."""
-    if label := given.get(name) or _LABELS.get(name):
-        return label.strip("$")
+    """A label that Matplotlib can draw, without dollar signs.
+
+    It is the first that will do of the input's own `latex`, that in Matplotlib's dialect, our label, and the name.
+    """
+    own = str(given.get(name) or "").strip().strip("$")
+    translated = re.sub(r"\\[A-Za-z]+", lambda command: _DIALECT.get(command[0], command[0]), own)
+    upright = r"\mathrm{" + re.sub(r"[\W_]", r"\\_", name) + "}"
+    return next(filter(_can_be_drawn, (own, translated, _our_label(name), upright)), "?")
+
+
+def _our_label(name: str) -> str:
     if match := re.fullmatch(r"(dz|m|b)_(\d+)", name):
-        return f"{match[1].replace('dz', chr(92) + 'Delta z')}_{{{match[2]}}}"
-    return r"\mathrm{" + re.sub(r"[^A-Za-z0-9]", r"\\_", name) + "}"
+        symbol = r"\Delta z" if match[1] == "dz" else match[1]
+        return f"{symbol}_{{{match[2]}}}"
+    return _LABELS.get(name, "")
+
+
+def _can_be_drawn(label: str) -> bool:
+    from matplotlib.mathtext import MathTextParser
+
+    try:
+        MathTextParser("path").parse(f"${label}$")
+    except (ValueError, RecursionError):
+        return False
+    return bool(label.strip())
