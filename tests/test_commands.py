@@ -18,6 +18,17 @@ from cobaya_fisherbias.cli import _parser, main
 
 TWO_WORKERS = os.environ | {"FISHERBIAS_WORKERS": "2", "OMP_NUM_THREADS": "2"}
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Each example's number of points, χ², and the lengths of model / σ and of the model, as release 0.1.0 gave them.
+PINNED = {
+    "des_y1": (457, 566.0, 90.2, 1.6034e-01),
+    "kids1000": (225, 267.5, 39.8, 3.3875e-04),
+    "lsst_y10_3x2pt": (825, 0.0, 1348.3, 2.5917e-04),
+    "lsst_y1_3x2pt": (525, 0.0, 667.8, 1.5592e-04),
+    "lsst_y1_baryons": (300, 520.0, 593.8, 3.4629e-08),
+    "lsst_y1_ia": (300, 14.5, 620.7, 3.4989e-08),
+    "roman_fourier": (1528, 0.0, 1943.4, 4.9412e-05),
+    "roman_real": (1977, 0.0, 1313.3, 1.5893e-01),
+}
 
 
 def written(info, path):
@@ -50,7 +61,11 @@ def test_every_example_is_served_and_runs(name, tmp_path, request):
     files = {"des_y1": "des-y1-sacc/legacy_sacc_data.fits", "kids1000": "kids1000-xipm/*.fits"}
     data = {"data": str(next((request.getfixturevalue("shared") / "data").glob(files[name])))} if name in files else {}
     found = fb.predict(example(name, **data))
-    assert found.chi2 < 2 * len(found.data)
+    points, chi2, signal_to_noise, length = PINNED[name]
+    assert len(found.data) == points
+    assert found.chi2 == pytest.approx(chi2, rel=0.003, abs=0.1)
+    assert np.linalg.norm(found.theory / found.sigma) == pytest.approx(signal_to_noise, rel=0.003)
+    assert np.linalg.norm(found.theory) == pytest.approx(length, rel=0.003, abs=0)
 
 
 def test_the_manuals_commands_parse_and_its_python_and_yaml_run(tmp_path, monkeypatch):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import cobaya
 import getdist
-import h5py
 import numpy as np
 import pytest
 from support import TWO_POINT
@@ -14,6 +13,7 @@ from support import TWO_POINT
 import cobaya_fisherbias as fb
 import yaml
 from cobaya_fisherbias.bridge.inputs import load_input
+from cobaya_fisherbias.bridge.nested import NestedRun
 from cobaya_fisherbias.formats.summaries import read_posterior
 
 
@@ -74,16 +74,13 @@ def test_the_covmat_starts_a_markov_chain():
     assert proposal == pytest.approx(fb.load_result("run.forecast.json").marginal(["omegam", "sigma8"]))
 
 
-def test_the_nested_run_resumes():
-    def first_points():
-        with h5py.File("nested.nautilus.hdf5") as file:
-            return file["sampler/points_0"][:5]
-
-    points, earlier = first_points(), yaml.safe_load(Path("nested.logZ").read_text())
+def test_the_nested_run_resumes(monkeypatch):
+    earlier, evaluated, evaluate = yaml.safe_load(Path("nested.logZ").read_text()), [], NestedRun.evaluate
+    monkeypatch.setattr(NestedRun, "evaluate", lambda self, unit: evaluated.extend(unit) or evaluate(self, unit))
     assert cobaya.run("nested.yaml", resume=True)[1].products()["logZ"] == pytest.approx(earlier["logZ"], abs=1e-9)
+    assert len(evaluated) < 10
     more = {"sampler": {"cobaya_fisherbias.Nautilus": {"n_eff": 2000}}}
     products = cobaya.run("nested.yaml", resume=True, override=more)[1].products()
     assert products["effective_samples"] >= 2000 > earlier["effective_samples"]
     assert products["logZ"] == pytest.approx(np.log(2 * np.pi * 0.008**2 / 0.24), abs=3 * products["logZstd"])
     assert len(cobaya.load_samples("nested")[0]) == len(products["sample"])
-    assert np.array_equal(first_points(), points)
