@@ -16,6 +16,7 @@ from cobaya_fisherbias.formats.summaries import read_posterior
         ("chains-cobaya-des-shear/DES_shear.2.txt", {"S8": (0.794, 0.032), "omegam": (0.268, 0.047)}),
         ("chains-getdist-des-planck/DES", {"S8": (0.796, 0.026), "omegam": (0.248, 0.033)}),
         ("chains-getdist-des-planck/Planck18TTTEEE", {"S8": (0.869, 0.020), "omegam": (0.3065, 0.0098)}),
+        ("chains-getdist-des-planck/Planck18TTTEEE_DES", {"S8": (0.826, 0.014), "omegam": (0.2918, 0.0088)}),
         ("chains-cosmosis/dovekie_lcdm_nautilus.txt", {"omegam": (0.3306, 0.0154)}),
         ("chains-cosmosis/boss_planck_chain.txt", {"S8": (0.805, 0.053), "omegam": (0.3146, 0.0099)}),
     ],

@@ -1,10 +1,15 @@
 """Tables of numbers, as people save them."""
 
 import contextlib
+import errno
+import os
+from functools import partial
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import cobaya_fisherbias as fb
@@ -88,29 +93,89 @@ FUZZ = st.one_of(
 )
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def nz_numbers(path):
+    return [np.append(part.z, part.n) for part in read_nz(path, "nz")]
+
+
+def suppression_numbers(path):
+    table = read_suppression(path, "table")
+    return [table.z, table.k, table.ln_ratio]
+
+
+def posterior_numbers(path):
+    posterior = read_posterior(path)
+    return [posterior.mean, np.log(posterior.covariance.diagonal())]
+
+
+def cells(header, rows):
+    return [header.split(), *([f"{value:.5g}" for value in row] for row in rows)]
+
+
+Z = np.linspace(0.05, 2, 14)
+DRAWS = np.random.default_rng(0).normal([1, 0.3, 0.8], [0.1, 0.01, 0.02], (130, 3))
+# For each reader: the name and the cells of a valid file, and the numbers that it makes of one.
+READERS = {
+    "nz": ("a.txt", cells("# z bin1", zip(Z, Z**2 * np.exp(-4 * Z), strict=True)), nz_numbers),
+    "suppression": ("a.txt", cells("logk z000 z100", zip(Z, -0.01 * Z, -0.02 * Z, strict=True)), suppression_numbers),
+    "mask": ("a.txt", cells("# index keep", enumerate([1, 0, 1])), lambda path: [read_mask(path, "mask")]),
+    "chain": ("a.txt", cells("weight omegam sigma8", DRAWS), posterior_numbers),
+    "margestats": ("a.margestats", [["parameter", "mean", "sddev"], ["omegam", "0.3", "0.01"]], posterior_numbers),
+}
+FIXTURE = [HealthCheck.function_scoped_fixture]
+
+
+@pytest.mark.parametrize("reader", READERS)
+@settings(max_examples=80, suppress_health_check=FIXTURE)
+@given(edits=st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.sampled_from([*WORDS, ""])), max_size=3))
+@example(edits=[])
+@example(edits=[(1, 1, "nan")])
+@example(edits=[(1, 2, "1e400")])
+def test_a_file_with_damaged_cells_gives_finite_numbers_or_our_error(tmp_path, reader, edits):
+    name, valid, numbers = READERS[reader]
+    rows = [list(row) for row in valid]
+    for line, column, word in edits:
+        row = rows[line % len(rows)]
+        row[column % len(row)] = word
+    (path := tmp_path / name).write_text(lines(rows=rows))
+    try:
+        found = numbers(path)
+    except FisherBiasError:
+        assert edits, "The valid file was refused."
+    else:
+        assert found
+        assert all(values.size and np.isfinite(values).all() for values in found)
+
+
+@settings(max_examples=150, suppress_health_check=FIXTURE)
 @given(content=FUZZ)
-def test_readers_give_finite_results_or_only_our_own_errors(tmp_path, content):
-    readers = {
-        "a.txt": (
-            lambda p: read_nz(p, "nz"),
-            lambda p: read_mask(p, "mask"),
-            lambda p: read_suppression(p, "table"),
-            read_posterior,
-        ),
-        "b.dataset": (lambda p: read_data(p, {}),),
-        "c.fits": (lambda p: read_data(p, {}),),
-        "d.margestats": (read_posterior,),
-        "e.json": (fb.load_result,),
-    }
-    for name, functions in readers.items():
+def test_any_bytes_raise_only_our_own_errors(tmp_path, content):
+    others = [
+        ("b.dataset", partial(read_data, nz={})),
+        ("c.fits", partial(read_data, nz={})),
+        ("d.json", fb.load_result),
+    ]
+    for name, function in [*((name, numbers) for name, _, numbers in READERS.values()), *others]:
         (path := tmp_path / name).write_bytes(content)
-        for function in functions:
-            with contextlib.suppress(FisherBiasError):
-                found = function(path)
-                assert np.isfinite(
-                    getattr(found, "mean", 0.0) if name != "a.txt" or function is read_posterior else 0
-                ).all()
+        with contextlib.suppress(FisherBiasError):
+            function(path)
+
+
+@pytest.mark.parametrize(
+    ("method", "code"), [("open", errno.EACCES), ("is_dir", errno.EACCES), ("read_text", errno.EIO)]
+)
+def test_an_unreadable_file_is_refused_with_the_reason(tmp_path, monkeypatch, method, code):
+    (path := tmp_path / "table.txt").write_text(lines())
+    # Permissions do not bind the superuser, who may be running the tests.
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, method, Mock(side_effect=OSError(code, os.strerror(code))))
+        with pytest.raises(FisherBiasError) as caught:
+            read_table(path, "nz")
+    assert f"nz: cannot read '{path}': {os.strerror(code)}" in str(caught.value)
+
+
+def test_a_folder_is_not_a_file(tmp_path):
+    with pytest.raises(FisherBiasError, match="is a folder"):
+        read_table(tmp_path, "nz")
 
 
 def test_a_vector_is_ordered_by_its_index_and_gaps_are_refused(tmp_path):

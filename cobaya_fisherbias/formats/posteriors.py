@@ -86,7 +86,8 @@ def from_samples(
     filled = np.isfinite(samples).any(axis=0)
     left_out = np.compress(~filled, theirs).tolist()
     theirs, samples = np.compress(filled, theirs).tolist(), samples[:, filled]
-    means = np.ma.average(np.ma.masked_invalid(samples), axis=0, weights=weights).tolist()
+    finite = np.isfinite(samples)
+    means = (weights @ np.where(finite, samples, 0) / (weights @ finite)).tolist()
     ours = match_names(label, theirs, means, renames, from_class=from_class)
     columns = with_derived(dict(zip(ours, samples.T, strict=True)))
     origins = _origins(list(columns), ours, theirs)

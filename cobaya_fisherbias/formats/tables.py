@@ -115,7 +115,7 @@ def _is_data(line: str, number: int, where: str) -> bool:
         raise FisherBiasError(
             f"{where}, line {number}: {word[:30]!r} is not a number. If this is a title, start it with #."
         )
-    return all(numeric)
+    return bool(numeric) and all(numeric)
 
 
 def _require_values(header: str, first_row: str, where: str) -> None:

@@ -17,6 +17,8 @@ _IMMATERIAL = 0.05
 _NOISE = 2.3
 # The halves of a chain with R − 1 < 0.1 agree to this, in σ. Those of ordered samples differ by 1.5σ in radius.
 _SAME_HALVES = 0.5
+# A row that is this much further from the mean than any late one does not belong to the posterior.
+_BEYOND_LATE_ROWS = 1.25
 # A nested sample starts in the prior: this share of its rows has less than the second number times the mean weight.
 _START, _WEIGHTLESS = 0.02, 0.02
 # Files whose means lie this many σ apart have R − 1 above 2: they are different runs, or far from converged.
@@ -43,7 +45,7 @@ def first_rows(record: Record, tables: Sequence[Array], weights: Sequence[Array]
 
 
 def _safe_share(record: Record, tables: Sequence[Array], weights: Sequence[Array]) -> float:
-    """The burn-in that gives the posterior whichever sampler made the rows, or a refusal if none is sure to."""
+    """The burn-in that gives the posterior whichever sampler made the rows. If they show none, it is refused."""
     effective = effective_samples(np.concatenate(weights))
     if effective < MIN_EFFECTIVE_SAMPLES:
         return 0.0  # Too few to judge, and refused for that.
@@ -76,7 +78,16 @@ def _is_stationary(tables: Sequence[Array], weights: Sequence[Array], mean: Arra
     second, second_sigma = _moments(extended, weights, middle, 1)
     agree = np.abs(first - second) <= _SAME_HALVES * np.minimum(first_sigma, second_sigma)
     # A column may have no value in one half, but the distance has one wherever there is weight.
-    return bool(agree[-1] and np.all(agree | np.isnan(first - second)))
+    halves_agree = agree[-1] and np.all(agree | np.isnan(first - second))
+    return bool(halves_agree) and _has_arrived([table[:, -1] for table in extended], weights, middle)
+
+
+def _has_arrived(distances: Sequence[Array], weights: Sequence[Array], middle: float) -> bool:
+    """Whether each part is within the posterior where its burn-in ends. A few rows far outside hardly move a mean."""
+    parts = list(zip(distances, weights, strict=True))
+    late = np.concatenate([(distance * (weight > 0))[round(middle * len(distance)) :] for distance, weight in parts])
+    first = [(distance * (weight > 0))[round(DEFAULT_BURN_IN * len(distance))] for distance, weight in parts]
+    return bool(max(first) <= _BEYOND_LATE_ROWS * late.max())
 
 
 def _rounding(mean: Array) -> Array:

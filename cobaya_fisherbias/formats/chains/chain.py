@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +38,9 @@ def read_chain(path: Path, burn_in: float | None = None) -> Chain:
     return weighted_samples(read_record(chain_root(path), files), {}, burn_in)
 
 
-def weighted_samples(record: Record, renames: Mapping[str, str], burn_in: float | None) -> Chain:
+def weighted_samples(recorded: Record, renames: Mapping[str, str], burn_in: float | None) -> Chain:
     """The record's parameters, with its weights and temperature applied and its burn-in dropped."""
+    record = _with_parallel_chains_apart(recorded)
     ln_weight, weight_columns = ln_weights(record, renames)
     edges = np.cumsum([len(part) for part in record.parts])[:-1]
     measured = [
@@ -62,7 +63,7 @@ def weighted_samples(record: Record, renames: Mapping[str, str], burn_in: float 
     )
     rows, ln_weight = np.vstack(parts), np.concatenate(ln_parts)
     kept = [i for i in measured if record.columns[i] in renames or not _FIT_QUALITY.fullmatch(record.columns[i])]
-    notices = [_summary(record, sum(starts), burn_in), *record.notices]
+    notices = [_summary(recorded, sum(starts), burn_in), *record.notices]
     if missing := int(np.isnan(ln_weight).sum()):
         notices.append(f"'{record.label}': dropped {missing} row{'s' * (missing > 1)} whose weight is NaN or infinite.")
     return Chain(
@@ -72,6 +73,17 @@ def weighted_samples(record: Record, renames: Mapping[str, str], burn_in: float 
         tuple(notices),
         rows[:, record.columns.index("chi2")] if "chi2" in record.columns else None,
     )
+
+
+def _with_parallel_chains_apart(record: Record) -> Record:
+    """A table that numbers its chains in a column holds several, each with its own burn-in."""
+    numbering = [
+        name for name in record.columns if name.lower() in ("chain", "walker") and name not in record.parameters
+    ]
+    if not numbering or len(record.parts) > 1 or any(record.starts):
+        return record
+    _, chain = np.unique(record.column(numbering[0]), return_inverse=True)
+    return replace(record, parts=tuple(record.parts[0][chain == n] for n in range(chain.max(initial=0) + 1)), starts=())
 
 
 def _summary(record: Record, dropped: int, asked: float | None) -> str:
