@@ -199,8 +199,8 @@ def test_scale_factors_in_labels(tmp_path, label):
 
 def test_data_frames_and_their_csv_files(tmp_path):
     points, ln_weight = weighted()
-    frame = pd.DataFrame(points, columns=["omegam", "sigma8"]).assign(weights=np.exp(ln_weight))
-    frame.loc[7, "sigma8"] = np.nan
+    frame = pd.DataFrame(points, columns=["omegam", "sigma8"]).assign(empty=np.nan, weights=np.exp(ln_weight))
+    frame.loc[[0, 7], "sigma8"] = np.nan
     frame.to_csv(tmp_path / "indexed.csv")
     frame.to_csv(tmp_path / "plain.csv", index=False, sep=";")
     for given in (frame, frame.set_index("weights"), frame.assign(note="x"), *tmp_path.iterdir()):

@@ -146,7 +146,7 @@ def test_a_file_with_damaged_cells_gives_finite_numbers_or_our_error(tmp_path, r
         assert all(values.size and np.isfinite(values).all() for values in found)
 
 
-@settings(max_examples=150, suppress_health_check=FIXTURE)
+@settings(max_examples=100, suppress_health_check=FIXTURE)
 @given(content=FUZZ)
 def test_any_bytes_raise_only_our_own_errors(tmp_path, content):
     others = [

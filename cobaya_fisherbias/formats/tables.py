@@ -69,7 +69,7 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
     """A table separated by spaces, tabs, commas or semicolons, below any title, header and comment lines.
 
     With `growing`, the file is a chain that a program appends to: a last line that it did not finish is left out,
-    and an empty cell below the first row is a NaN, as pandas writes it.
+    and an empty cell under a name is a NaN, as pandas writes it.
     """
     text = read_text(path, what)
     lines = text.translate(_PLAIN).split("\n")
@@ -85,8 +85,8 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
         raise FisherBiasError(f"{where} holds no rows of numbers.")
     numbers, body = (list(column) for column in zip(*numbered[start:], strict=True))
     separator = _separator(body[0], where)
-    if growing and separator in body[0]:
-        body = [_fill_gaps(row, body[0], separator) for row in body]
+    if growing and start and separator in body[0]:
+        body = [_fill_gaps(row, numbered[start - 1][1], separator) for row in body]
     rows = _normalise("\n".join(body), separator).split("\n")
     width = len(rows[0].split())
     if start:
@@ -136,13 +136,13 @@ def _separator(first_row: str, where: str) -> str:
     return ","
 
 
-def _fill_gaps(row: str, first_row: str, separator: str) -> str:
-    """The row with `nan` in each empty cell that the first row fills."""
-    cells, first = row.split(separator), first_row.split(separator)
-    if len(cells) != len(first):
+def _fill_gaps(row: str, header: str, separator: str) -> str:
+    """The row with `nan` in each empty cell that has a name in the header."""
+    cells, names = row.split(separator), header.split(separator)
+    if len(cells) != len(names):
         return row
     return separator.join(
-        "nan" if above.strip() and not cell.strip() else cell for cell, above in zip(cells, first, strict=True)
+        "nan" if name.strip() and not cell.strip() else cell for cell, name in zip(cells, names, strict=True)
     )
 
 
