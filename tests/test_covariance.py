@@ -1,5 +1,7 @@
 """Covariances against direct sums, pyccl and published benchmarks."""
 
+import tracemalloc
+
 import numpy as np
 import pyccl as ccl
 import pytest
@@ -9,10 +11,12 @@ from scipy.special import jv
 from support import ccl_cosmology, ccl_tracers, mock_model, tables_of
 
 from cobaya_fisherbias.errors import FisherBiasError
-from cobaya_fisherbias.lensing.gaussian import gaussian_covariance
+from cobaya_fisherbias.lensing import gaussian
+from cobaya_fisherbias.lensing.gaussian import gaussian_covariance, gaussian_variance
 from cobaya_fisherbias.lensing.halo_model import HaloCovariance, as_ccl, halo_calculator
 from cobaya_fisherbias.lensing.model import TwoPointModel
 from cobaya_fisherbias.lensing.transform import Transform
+from cobaya_fisherbias.survey import cholesky
 from cobaya_fisherbias.survey.covariance import Covariance, Whitener
 from cobaya_fisherbias.survey.dataset import Dataset
 from cobaya_fisherbias.survey.description import ARCMIN, Noise
@@ -46,8 +50,58 @@ def test_whitening_gives_chi2_for_any_blocks_and_scales(seed, size):
     )
 
 
-def test_a_covariance_that_is_not_positive_definite_names_its_rows():
-    matrix = np.eye(6)
+def test_a_block_of_several_panels_is_whitened_by_its_cholesky_factor(monkeypatch):
+    monkeypatch.setattr(cholesky, "PANEL_ROWS", 4)
+    rng = np.random.default_rng(0)
+    root, vectors = rng.normal(size=(11, 30)), rng.normal(size=(3, 11))
+    factor, whiten = np.linalg.cholesky(4 * root @ root.T), Whitener(Covariance.from_dense(root @ root.T)).scaled(4)
+    assert whiten(vectors) == pytest.approx(np.linalg.solve(factor, vectors.T).T)
+    assert whiten(vectors[0]) == pytest.approx(np.linalg.solve(factor, vectors[0]))
+    assert whiten.colour(vectors[0]) == pytest.approx(factor @ vectors[0])
+
+
+def power_laws(model):
+    """Spectra of every two tracers, from which a covariance follows without a cosmology."""
+    size = len(model.projection.sources) + len(model.projection.lenses)
+    return 1e-6 * (0.5 + np.eye(size))[:, :, None] / model.transform.ell
+
+
+def test_a_dense_covariance_and_its_factor_take_little_more_than_one_and_a_half_matrices(monkeypatch):
+    # The working tables shrink with the matrix, which is 1/70 of the largest allowed.
+    monkeypatch.setattr(cholesky, "PANEL_ROWS", 64)
+    monkeypatch.setattr(gaussian, "_MOST_PRODUCTS", 1e5)
+    model, noise = mock_model(
+        SMALL | {"source": {"bins": 28}, "theta": {"min": 40, "max": 200, "bins": 3}}, probes=["shear"]
+    )
+    tracemalloc.start()
+    Whitener(gaussian_covariance(model.transform, power_laws(model), noise))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.75 * 8 * len(model.layout) ** 2
+
+
+@pytest.mark.parametrize("space", ["ell", "theta"])
+def test_the_variances_alone_and_the_matrix_in_pieces_agree_with_the_whole(monkeypatch, space):
+    model, noise = mock_model(SMALL | {space: {"min": 20, "max": 200, "bins": 3}})
+    arguments = (model.transform, power_laws(model), noise)
+    whole = gaussian_covariance(*arguments).dense()
+    assert gaussian_variance(*arguments) == pytest.approx(whole.diagonal(), rel=1e-9, abs=0)
+    monkeypatch.setattr(gaussian, "_MOST_PRODUCTS", 1)
+    assert gaussian_covariance(*arguments).dense() == pytest.approx(whole, rel=1e-9, abs=0)
+
+
+def test_a_gap_between_bands_adds_no_modes():
+    bands = [Window(np.arange(low, low + 10.0), np.full(10, 0.1)) for low in (100, 500)]
+    rows = [("shear", 0, 0, band.ell.mean(), np.nan, np.nan, band) for band in bands]
+    transform = Transform(Layout.from_rows(rows, "test"), 1)
+    found = gaussian_covariance(transform, np.zeros((1, 1, len(transform.ell))), Noise(1, np.ones(1))).diagonal()
+    assert found == pytest.approx([np.sum(0.02 / (2 * band.ell + 1)) for band in bands], rel=1e-4)
+
+
+@pytest.mark.parametrize("panel_rows", [3, 512])
+def test_a_covariance_that_is_not_positive_definite_names_its_rows(monkeypatch, panel_rows):
+    monkeypatch.setattr(cholesky, "PANEL_ROWS", panel_rows)
+    matrix = np.eye(6) + 0.01
     matrix[2, 4] = matrix[4, 2] = 1.2
     with pytest.raises(FisherBiasError, match=r"not positive definite.*row [24].*row [24]"):
         Whitener(Covariance.from_dense(matrix))

@@ -12,6 +12,7 @@ from ..lensing.cosmology import Cosmology
 from ..lensing.gaussian import gaussian_covariance
 from ..lensing.marginalise import marginalising_covariance, point_mass_templates, principal_components
 from ..lensing.model import Suppression
+from ..limits import check_limit, check_memory, within_memory
 from ..survey.covariance import Covariance, Whitener, total
 from .setup import Baryons, Setup
 
@@ -49,12 +50,35 @@ class Measurement:
 
 def measure(setup: Setup, given: Mapping[str, Any], baryons: Baryons, true_point: Callable[[], Point]) -> Measurement:
     """`true_point` runs CAMB, and is called only if something must be computed."""
+    size = len(setup.dataset.layout)
+    where = f"{setup.dataset.origin}: the covariance of {size} points"
+    _check_size(setup, bool(given["point_mass"]) + bool(baryons.components), where)
+    with within_memory(where):
+        return _measure(setup, given, baryons, true_point)
+
+
+def _check_size(setup: Setup, n_marginalised: int, where: str) -> None:
+    """Refuse a covariance that is too large, before it is computed."""
+    size = len(setup.dataset.layout)
+    if n_marginalised or setup.covariance_kind == "full":
+        check_limit("data points with a dense covariance", size, where)
+    n_dense_terms = n_marginalised + 2 * (setup.covariance_kind == "full")
+    if setup.dataset.covariance:
+        own = sum(block.size for part in setup.dataset.covariance.values() for _, block in part.blocks)
+    elif setup.model.transform.fine_weights is None:
+        own = int(np.sum(np.bincount(setup.model.transform.row) ** 2))
+    else:
+        own = size**2
+    # Further terms need their sum beside them. The Cholesky factor takes half a matrix.
+    check_memory(own + (n_dense_terms + 1.5) * size**2 if n_dense_terms else 1.5 * own, where)
+
+
+def _measure(setup: Setup, given: Mapping[str, Any], baryons: Baryons, true_point: Callable[[], Point]) -> Measurement:
     dataset, model = setup.dataset, setup.model
     inflation, simulations = _simulated(given["simulations"], len(dataset.layout))
     parts = dataset.covariance or _computed_covariance(setup, true_point())
     where = f"{dataset.origin}, with `covariance: {setup.covariance_kind}`"
-    covariance = total(parts.values())
-    whiten = Whitener(covariance, where, dataset.layout.label)
+    whiten = Whitener(total(parts.values()), where, dataset.layout.label)
     data = dataset.data
     if data is None:
         truth = true_point()
@@ -70,9 +94,10 @@ def measure(setup: Setup, given: Mapping[str, Any], baryons: Baryons, true_point
         changes = np.array([model.vector(cosmology, values, [table]) for table in baryons.scenarios])
         templates.append(principal_components(changes - model.vector(cosmology, values), whiten, baryons.components))
     marginalised = [marginalising_covariance(each, whiten) for each in templates]
-    if marginalised or inflation != 1:
-        whiten = Whitener(total([covariance, *marginalised]).scaled(inflation), where, dataset.layout.label)
-    return Measurement(data, parts, marginalised, inflation, whiten, simulations)
+    if marginalised:
+        del whiten  # its factor is as large as the next
+        whiten = Whitener(total([*parts.values(), *marginalised]), where, dataset.layout.label)
+    return Measurement(data, parts, marginalised, inflation, whiten.scaled(inflation), simulations)
 
 
 def _computed_covariance(setup: Setup, point: Point) -> dict[str, Covariance]:
@@ -91,7 +116,7 @@ def _simulated(given: Any, size: int) -> tuple[float, int | None]:
 
     Hartlap et al. 2007 (arXiv:astro-ph/0608064); Sellentin & Heavens 2016 (arXiv:1511.05969).
     """
-    if not given:
+    if given in (None, {}):
         return 1.0, None
     block = options(given, ("number", "correction"), "simulations", required=("number",))
     n = count(block["number"], "simulations: number")

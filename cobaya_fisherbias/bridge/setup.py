@@ -13,14 +13,16 @@ from ..formats.data_files import read_data, read_nz_option
 from ..formats.redshift_tables import read_suppression
 from ..lensing.baryons import MODELS, SuppressionTable
 from ..lensing.cosmology import Cosmology
-from ..lensing.gaussian import gaussian_covariance
+from ..lensing.gaussian import gaussian_variance
 from ..lensing.model import TwoPointModel
 from ..lensing.reach import choose_k_max
+from ..limits import check_limit, within_memory
 from ..survey.dataset import Dataset
 from ..survey.description import Noise, Survey
 from ..survey.layout import full_layout
 from ..survey.statistics import wanted_statistics
 from .selection import kept_points
+from .unused_options import unused_option_notices
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,12 @@ class Setup:
         whole, mask = self._whole(given)
         kept, notices = kept_points(whole, given)
         self.whole_layout, self.kept = whole.layout, mask & kept
-        self.dataset = replace(whole.select(self.kept), notices=whole.notices + notices)
+        with within_memory(f"{whole.origin}: the covariance"):
+            self.dataset = replace(whole.select(self.kept), notices=whole.notices + notices)
+        layout = self.dataset.layout
+        sums_over_ell = layout.real or layout.has_window.any()
+        if self.covariance_kind == "full" or (self.covariance_kind == "gaussian" and sums_over_ell):
+            check_limit("data points with a dense covariance", len(layout), whole.origin)
         self.dataset.check()
         if given["point_mass"] and "gamma_t" not in self.dataset.layout.statistic:
             raise FisherBiasError("point_mass: it applies to gamma_t, and the data hold none. Remove the option.")
@@ -97,38 +104,27 @@ class Setup:
         if given["lens_is_source"] and "source" in nz:
             nz.setdefault("lens", nz["source"])
         excluded = _pairs(given["ggl_exclude"])
+        statistics = wanted_statistics(given["statistics"])
+        windows = None if given["windows"] is None else choice(given["windows"], ("average", "as_given"), "windows")
         if self.is_mock:
             dataset = self._mock(nz, excluded, given)
             mask = np.ones(len(dataset.layout), bool)
         else:
             if given["cross_clustering"]:
                 raise FisherBiasError("cross_clustering: it shapes a mock. A file's cross-bin points are always used.")
+            own = self.covariance_kind == "file"
             dataset, mask = read_data(
-                given["data"],
-                nz,
-                excluded,
-                with_covariance=self.covariance_kind == "file",
-                statistics=wanted_statistics(given["statistics"]),
+                given["data"], nz, excluded, with_covariance=own, statistics=statistics, windows=windows
             )
-            if scales := self.survey.scales(preset=False):
-                dataset = replace(dataset, layout=dataset.layout.with_edges(scales, f"{dataset.origin}: survey"))
-        for lens, source in excluded:
-            if lens >= len(dataset.lenses) or source >= len(dataset.sources):
-                raise FisherBiasError(
-                    f"ggl_exclude: got [{lens}, {source}], but there are {len(dataset.lenses)} lens and "
-                    f"{len(dataset.sources)} source bins, and here they count from 0."
-                )
-        if given["lens_is_source"] and dataset.lenses and dataset.sources:
-            means = [[each.mean for each in bins] for bins in (dataset.lenses, dataset.sources)]
-            if len(means[0]) != len(means[1]) or not np.allclose(means[0], means[1], atol=1e-3):
-                raise FisherBiasError(
-                    f"lens_is_source: the lens and source n(z) of {dataset.origin} differ. Remove it."
-                )
+        _check_samples(dataset, excluded, lens_is_source=given["lens_is_source"])
+        dataset = replace(dataset, notices=dataset.notices + unused_option_notices(given, self.survey, dataset))
+        if not self.is_mock and (scales := self.survey.scales(preset=False)):
+            dataset = replace(dataset, layout=dataset.layout.with_edges(scales, f"{dataset.origin}: survey"))
         return dataset, mask
 
     def _mock(self, nz: Mapping[str, Any], excluded: set[tuple[int, int]], given: Mapping[str, Any]) -> Dataset:
         sources = nz.get("source") or self.survey.bins("source")
-        lenses = sources if given["lens_is_source"] else nz.get("lens") or self.survey.bins("lens")
+        lenses = nz.get("lens") or (sources if given["lens_is_source"] else self.survey.bins("lens"))
         scales = self.survey.scales()
         if scales is None or not (sources or lenses):
             raise FisherBiasError(
@@ -147,9 +143,23 @@ class Setup:
                 # A faulty variance is reported, by its row, when the covariance is factored.
                 return np.where(given > 0, given, np.inf)
             spectra = self.model.all_spectra(cosmology, values)
-            return gaussian_covariance(self.model.transform, spectra, self.noise).diagonal()
+            return gaussian_variance(self.model.transform, spectra, self.noise)
 
         return choose_k_max(self.model, variance)
+
+
+def _check_samples(dataset: Dataset, excluded: set[tuple[int, int]], *, lens_is_source: bool) -> None:
+    """Refuse `ggl_exclude` and `lens_is_source` if they do not fit the data's bins."""
+    for lens, source in excluded:
+        if lens >= len(dataset.lenses) or source >= len(dataset.sources):
+            raise FisherBiasError(
+                f"ggl_exclude: got [{lens}, {source}], but there are {len(dataset.lenses)} lens and "
+                f"{len(dataset.sources)} source bins, and here they count from 0."
+            )
+    if lens_is_source and dataset.lenses and dataset.sources:
+        means = [[each.mean for each in bins] for bins in (dataset.lenses, dataset.sources)]
+        if len(means[0]) != len(means[1]) or not np.allclose(means[0], means[1], atol=1e-3):
+            raise FisherBiasError(f"lens_is_source: the lens and source n(z) of {dataset.origin} differ. Remove it.")
 
 
 def _pairs(given: Any) -> set[tuple[int, int]]:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,15 @@ import sacc
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from ..limits import check_limit, within_memory
 from ..survey.covariance import Covariance
 from ..survey.dataset import Dataset
-from ..survey.layout import PROBE_OF, Layout, Window
+from ..survey.layout import PROBE_OF, REAL_STATISTICS, Layout
 from ..survey.redshifts import RedshiftBin, sampled_bins
+from ..survey.statistics import require_held, require_one_space, set_aside_notice
 from .files import written_aside
+from .request import Request
+from .sacc_scales import ScaleReader, require_arcmin, window_tags
 
 _TYPES = {
     "shear": "galaxy_shear_cl_ee",
@@ -32,35 +37,83 @@ _STATISTICS = {name: statistic for statistic, name in _TYPES.items()} | {
     "cl_0e": "ggl",
     "cl_e0": "ggl",
     "cl_00": "clustering",
+    "xi_plus_re": "xi_plus",
+    "xi_minus_re": "xi_minus",
+    "xi_0e": "gamma_t",
+    "xi_e0": "gamma_t",
+    "xi_00": "w",
 }
+_LENS_FIRST = ("cl_0e", "xi_0e")
 HDF5_SUFFIXES = (".hdf5", ".h5")
 
 
-def read_sacc(path: Path, nz: dict[str, tuple[RedshiftBin, ...]], *, hdf5: bool, with_covariance: bool) -> Dataset:
-    """All the statistics that we model. Bins are numbered in the natural order of the tracers' names."""
+def read_sacc(path: Path, request: Request, *, hdf5: bool, column_units: Sequence[tuple[str, Any]] = ()) -> Dataset:
+    """The statistics asked for, or all that are modelled. Bins are numbered in the natural order of their names.
+
+    `column_units` are the (name, unit) of a FITS file's columns, which sacc drops.
+    """
+    where = str(path)
     # sacc prints a remark on old files, and standard output is reserved for results.
     with contextlib.redirect_stdout(io.StringIO()):
-        file = (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(str(path))
-    # The short type names also serve CMB and other maps, which only their quantity tells from galaxies.
-    galaxies = {name for name, t in file.tracers.items() if re.match("galaxy_(shear|density)|generic", t.quantity)}
-    modelled = np.array([p.data_type in _STATISTICS and galaxies.issuperset(p.tracers) for p in file.data], bool)
-    points = [point for point, keep in zip(file.data, modelled, strict=True) if keep]
-    kinds = _tracer_kinds(file, points)
+        file = (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(where)
+    modelled, notices = _modelled(file, request, where)
+    kinds = _tracer_kinds(file, [point for point, keep in zip(file.data, modelled, strict=True) if keep])
     names = {kind: sorted(kinds[kind], key=_natural) for kind in kinds}
-    windows: dict[bytes, Window] = {}
-    layout = Layout.from_rows([_row(point, names, windows) for point in points], str(path))
-    bins = {kind: nz.get(kind) or tuple(_bin(file.tracers[name], path) for name in names[kind]) for kind in names}
-    for kind in names:
-        if names[kind] and len(bins[kind]) != len(names[kind]):
-            raise FisherBiasError(f"{path}: it has {len(names[kind])} {kind} bins, but `nz` has {len(bins[kind])}.")
-    covariance = {"file": _covariance(file, path).select(modelled)} if with_covariance else {}
-    others = Counter(point.data_type for point, keep in zip(file.data, modelled, strict=True) if not keep)
-    listing = ", ".join(f"{name} ({size} points)" for name, size in others.items())
-    notices = (
-        (f"{path}: B modes and other statistics that are not modelled were set aside: {listing}.",) if others else ()
-    )
+    used = modelled & _chosen(file, modelled, request.statistics, where)
+    points = [point for point, keep in zip(file.data, used, strict=True) if keep]
+    scales = ScaleReader(request.windows or file.metadata.get("fisherbias_windows"), where)
+    layout = Layout.from_rows([_row(point, names, scales) for point in points], where)
+    if layout.real:
+        tags = [item for point in points for item in point.tags.items()]
+        require_arcmin(layout.scale, [*file.metadata.items(), *tags, *column_units], where)
+    in_use = [kind for kind in names if request.with_nz and layout.bin_count(kind)]
+    bins = {kind: _bins(file, kind, names[kind], request, where) for kind in in_use}
+    covariance = {"file": _covariance(file, where).select(used)} if request.with_covariance else {}
     data = np.array([point.value for point in points], float)
-    return Dataset(str(path), layout, bins["source"], bins["lens"], data, covariance, notices)
+    return Dataset(where, layout, bins.get("source", ()), bins.get("lens", ()), data, covariance, notices)
+
+
+def _modelled(file: sacc.Sacc, request: Request, where: str) -> tuple[Array, tuple[str, ...]]:
+    """The mask of the points for which there is a model, and notices on the rest of the file."""
+    spectra = Counter((point.data_type, tuple(point.tracers)) for point in file.data)
+    reasons = {spectrum: _why_unmodelled(file, *spectrum, request, where) for spectrum in spectra}
+    sizes: Counter[str] = Counter()
+    for spectrum, reason in reasons.items():
+        if reason:
+            sizes[reason] += spectra[spectrum]
+    modelled = np.array([not reasons[point.data_type, tuple(point.tracers)] for point in file.data], bool)
+    descriptions = [f"{reason} ({size} points)" for reason, size in sizes.items()]
+    if uncertainties := getattr(file, "tracer_uncertainties", None):  # older versions of sacc have none
+        descriptions.append(f"the n(z) uncertainties {', '.join(uncertainties)}, which need priors under `params`")
+    return modelled, set_aside_notice(descriptions, modelled.sum(), where)
+
+
+def _why_unmodelled(file: sacc.Sacc, data_type: str, tracers: tuple, request: Request, where: str) -> str | None:
+    """What a spectrum is, if there is no model for it."""
+    if data_type not in _STATISTICS:
+        return f"B modes {data_type}" if re.search(r"cl_(.?b|b.)$", data_type) else data_type
+    if len(tracers) != 2 or not set(tracers) <= set(file.tracers):
+        raise FisherBiasError(
+            f"{where}: a {data_type} point names the tracers {', '.join(tracers)}. "
+            f"Expected two of the file's: {', '.join(file.tracers)}."
+        )
+    # The short type names also serve CMB and other maps, which only their tracers tell from galaxies.
+    for tracer in (file.tracers[name] for name in tracers):
+        is_map = isinstance(tracer, sacc.tracers.MapTracer | sacc.tracers.NuMapTracer)
+        unknown_map = is_map and tracer.quantity == "generic" and not request.nz
+        convergence = data_type in ("cl_00", "xi_00") and tracer.quantity == "galaxy_shear"
+        if unknown_map or convergence or not re.match("galaxy_(shear|density)|generic", tracer.quantity):
+            return f"{data_type} of {tracer.name}, {'a map' if unknown_map else tracer.quantity}"
+    return None
+
+
+def _chosen(file: sacc.Sacc, modelled: Array, wanted: Sequence[str], where: str) -> Array:
+    """The mask of the points whose statistic is `wanted`."""
+    statistics = np.array([_STATISTICS.get(point.data_type, "") for point in file.data], str)
+    require_held(wanted, statistics[modelled].tolist(), where)
+    chosen = np.isin(statistics, wanted) if wanted else modelled
+    require_one_space(statistics[chosen].tolist(), where)
+    return chosen
 
 
 def _natural(name: str) -> list[Any]:
@@ -70,7 +123,7 @@ def _natural(name: str) -> list[Any]:
 def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
     """The source and the lens tracers. A cross-correlation may name its two in either order."""
     kinds: dict[str, set[str]] = {"source": set(), "lens": set()}
-    spectra = dict.fromkeys((point.data_type, point.tracers) for point in points)
+    spectra = dict.fromkeys((point.data_type, tuple(point.tracers)) for point in points)
     for data_type, tracers in spectra:
         if (probe := PROBE_OF[_STATISTICS[data_type]]) != "ggl":
             kinds["source" if probe == "shear" else "lens"].update(tracers)
@@ -84,7 +137,7 @@ def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
         )
 
     crosses = [(kind, tracers) for kind, tracers in spectra if PROBE_OF[_STATISTICS[kind]] == "ggl"]
-    ordered = [sorted(tracers[:: -1 if kind == "cl_0e" else 1], key=lens_likeness) for kind, tracers in crosses]
+    ordered = [sorted(tracers[:: -1 if kind in _LENS_FIRST else 1], key=lens_likeness) for kind, tracers in crosses]
     for source, lens in ordered:
         kinds["source"].add(source)
         kinds["lens"].add(lens)
@@ -98,56 +151,71 @@ def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
     return kinds
 
 
-def _row(point: Any, names: dict[str, list[str]], windows: dict[bytes, Window]) -> tuple:
+def _row(point: Any, names: dict[str, list[str]], scales: ScaleReader) -> tuple:
     statistic = _STATISTICS[point.data_type]
     probe, (first, second) = PROBE_OF[statistic], point.tracers
     if probe == "ggl":
         as_stored = first in names["lens"] and second in names["source"]
         reverse = second in names["lens"] and first in names["source"]
-        if reverse and not (as_stored and point.data_type == "cl_0e"):
+        if reverse and not (as_stored and point.data_type in _LENS_FIRST):
             first, second = second, first
     bins = (
         names["source" if probe == "shear" else "lens"].index(first),
         names["lens" if probe == "clustering" else "source"].index(second),
     )
-    tag = "ell" if statistic == probe else "theta"
-    low, high = (point.tags.get(f"{tag}_{end}") for end in ("min", "max"))
-    given, window = point.tags.get("window"), None
-    if isinstance(given, sacc.windows.TopHatWindow):
-        low, high = given.min, given.max
-        if tag == "ell":
-            ell = np.arange(np.ceil(low), max(np.ceil(high), np.ceil(low) + 1))
-            window = Window(ell, np.full(len(ell), 1 / len(ell)))
-    elif given is not None:
-        if tag == "theta":
-            raise ValueError("angles with a tabulated window are not supported; give theta_min and theta_max")
-        weight = given.weight if given.weight.ndim == 1 else given.weight[:, point.tags["window_ind"]]
-        window = Window(np.asarray(given.values, float), np.asarray(weight, float))
-    if window is not None:
-        if not np.isfinite(window.weight).all():
-            raise ValueError("a bandpower window holds NaN or infinite weights")
-        window = windows.setdefault(window.ell.tobytes() + window.weight.tobytes(), window)
-    return (statistic, *bins, point.tags[tag], np.nan if low is None else low, np.nan if high is None else high, window)
+    return (statistic, *bins, *scales(point, "theta" if statistic in REAL_STATISTICS else "ell"))
 
 
-def _bin(tracer: Any, path: Path) -> RedshiftBin:
-    if not hasattr(tracer, "nz"):
-        raise FisherBiasError(f"{path}: the tracer '{tracer.name}' has no n(z). Name a table with `nz`.")
-    return sampled_bins(tracer.z, np.asarray(tracer.nz)[:, None], f"{path}: tracer '{tracer.name}'")[0]
+def _bins(file: sacc.Sacc, kind: str, names: list[str], request: Request, where: str) -> tuple[RedshiftBin, ...]:
+    bins = request.nz.get(kind) or tuple(_bin(file.tracers[name], where) for name in names)
+    if len(bins) != len(names):
+        raise FisherBiasError(f"{where}: it has {len(names)} {kind} bins, but `nz` has {len(bins)}.")
+    return bins
 
 
-def _covariance(file: sacc.Sacc, path: Path) -> Covariance:
-    if file.covariance is None:
-        raise FisherBiasError(f"{path}: it has no covariance. Compute one with `covariance: gaussian`.")
-    if file.covariance.size != len(file.data):
-        raise FisherBiasError(
-            f"{path}: its covariance has {file.covariance.size} rows, but there are {len(file.data)} data points."
-        )
-    return Covariance.from_dense(file.covariance.dense)
+def _bin(tracer: Any, where: str) -> RedshiftBin:
+    if getattr(tracer, "nz", None) is None:
+        raise FisherBiasError(f"{where}: the tracer '{tracer.name}' has no n(z). Name a table with `nz`.")
+    return sampled_bins(tracer.z, np.reshape(tracer.nz, (-1, 1)), f"{where}: tracer '{tracer.name}'")[0]
+
+
+def _covariance(file: sacc.Sacc, where: str) -> Covariance:
+    stored = file.covariance
+    if stored is None:
+        raise FisherBiasError(f"{where}: it has no covariance. Compute one with `covariance: gaussian`.")
+    if isinstance(stored, sacc.covariance.DiagonalCovariance):
+        variances = np.asarray(stored.diag, float).reshape(-1, 1, 1)
+        return Covariance(tuple((np.array([row]), variance) for row, variance in enumerate(variances)))
+    matrices = stored.blocks if isinstance(stored, sacc.covariance.BlockDiagonalCovariance) else [stored.covmat]
+    blocks, start = [], 0
+    for matrix in matrices:
+        check_limit("data points with a dense covariance", len(matrix), where)
+        blocks += [(start + rows, block) for rows, block in Covariance.from_dense(matrix).blocks]
+        start += len(matrix)
+    return Covariance(tuple(blocks))
+
+
+class _MemoryFile(io.BytesIO):
+    """A buffer that h5py writes to, and that passes sacc's check for an existing file."""
+
+    def __fspath__(self) -> str:
+        return ""
 
 
 def write_sacc(path: Path, dataset: Dataset, values: Array, covariance: Covariance) -> None:
     """Save `values` with the data set's points and n(z); as HDF5 if the suffix says so, otherwise as FITS."""
+    with within_memory(f"The file '{path}'"):
+        file = _as_sacc(dataset, values, covariance)
+        with written_aside(path) as aside:
+            if path.suffix.lower() in HDF5_SUFFIXES:
+                # The HDF5 library crashes the process when a write to disk fails.
+                file.save_hdf5(image := _MemoryFile(), overwrite=True)
+                aside.write_bytes(image.getbuffer())
+            else:
+                file.save_fits(str(aside), overwrite=True)
+
+
+def _as_sacc(dataset: Dataset, values: Array, covariance: Covariance) -> sacc.Sacc:
     file, layout = sacc.Sacc(), dataset.layout
     for stem, quantity, bins in (
         ("source", "galaxy_shear", dataset.sources),
@@ -155,18 +223,19 @@ def write_sacc(path: Path, dataset: Dataset, values: Array, covariance: Covarian
     ):
         for index, each in enumerate(bins):
             file.add_tracer("NZ", f"{stem}{index}", each.z, each.n, quantity=quantity)
-    tag = "theta" if layout.real else "ell"
-    windows = {w: sacc.BandpowerWindow(w.ell, w.weight[:, None]) for w in set(layout.window) if w is not None}
+    tag, windows = "theta" if layout.real else "ell", window_tags(list(layout.window))
     for index, (statistic, first, second, _) in enumerate(layout.keys()):
         probe = PROBE_OF[statistic]
         stem = "lens" if probe == "clustering" else "source"
         tracers = (f"source{second}", f"lens{first}") if probe == "ggl" else (f"{stem}{first}", f"{stem}{second}")
-        tags = {tag: layout.scale[index]}
+        tags = {tag: layout.scale[index], **windows[index]}
         if np.isfinite(layout.low[index]):
             tags |= {f"{tag}_min": layout.low[index], f"{tag}_max": layout.high[index]}
-        if layout.window[index] is not None:
-            tags |= {"window": windows[layout.window[index]], "window_ind": 0}
         file.add_data_point(_TYPES[statistic], tracers, values[index], **tags)
     file.add_covariance(covariance.dense())
-    with written_aside(path) as aside:
-        (file.save_hdf5 if path.suffix.lower() in HDF5_SUFFIXES else file.save_fits)(str(aside), overwrite=True)
+    # With these the file reads back without options.
+    if layout.real:
+        file.metadata["theta_unit"] = "arcmin"
+    if any(windows):
+        file.metadata["fisherbias_windows"] = "as_given"
+    return file

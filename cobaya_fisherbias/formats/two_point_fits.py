@@ -240,4 +240,7 @@ def _covariance(hdu: Any, used: list[Any], where: str) -> Covariance:
         index += range(start, start + size)
     if len(set(index)) < len(index):
         raise FisherBiasError(f"{where}: two extensions share a name, or their rows of {hdu.name}. Give each its own.")
-    return Covariance.from_dense(hdu.data[np.ix_(index, index)])
+    matrix, columns = np.empty((len(index), len(index))), np.array(index)
+    for place, row in enumerate(index):  # row by row, so that the whole image is never in memory beside it
+        matrix[place] = hdu.section[row][columns]
+    return Covariance.from_dense(matrix)

@@ -5,29 +5,70 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..limits import check_limit
-from ..survey.covariance import Covariance
+from ..survey.covariance import Covariance, symmetrise
 from ..survey.description import ARCMIN, Noise
 from .transform import Transform
+
+# The most numbers in one table of products of spectra, which is 40 MB. Surveys with many bins need several tables.
+_MOST_PRODUCTS = 5e6
 
 
 def gaussian_covariance(transform: Transform, spectra: Array, noise: Noise) -> Covariance:
     """The covariance of the transform's points, from `spectra` (tracers, tracers, ℓ) without noise."""
+    _require_widths(transform)
+    observed = spectra + np.diag(noise.power)[:, :, None]
+    if transform.fine_weights is None:
+        return _of_bins(transform, observed, noise.f_sky)
+    check_limit("data points with a dense covariance", len(transform.row), "covariance")
+    matrix = _of_sums(transform, observed, _noise_in_closed_form(transform, noise), noise.f_sky)
+    if transform.rows.real:
+        matrix[np.diag_indices_from(matrix)] += _pair_noise(transform, noise)
+    return Covariance.from_dense(matrix)
+
+
+def gaussian_variance(transform: Transform, spectra: Array, noise: Noise) -> Array:
+    """The diagonal of `gaussian_covariance`, without the matrix."""
+    _require_widths(transform)
+    observed = spectra + np.diag(noise.power)[:, :, None]
+    a, b = transform.pairs.T
+    if transform.fine_weights is None:
+        aa, bb, ab = (observed[i, j] @ transform.matrix.T for i, j in ((a, a), (b, b), (a, b)))
+        return ((aa * bb + ab**2) / _modes(transform, noise.f_sky))[transform.pair, transform.row]
+    left_out = _noise_in_closed_form(transform, noise)
+    wick = observed[a, a] * observed[b, b] + observed[a, b] ** 2 - ((1 + (a == b)) * left_out[a] * left_out[b])[:, None]
+    coupling = (transform.fine_weights * _weights_per_mode(transform, noise.f_sky)) @ transform.fine_basis
+    variance = np.vecdot(wick[transform.pair], coupling[transform.row])
+    return variance + _pair_noise(transform, noise) if transform.rows.real else variance
+
+
+def _require_widths(transform: Transform) -> None:
     rows = transform.rows
-    plain = np.array([window is None for window in rows.window])
+    plain = ~rows.has_window
+    if rows.real and not plain.all():
+        raise FisherBiasError(
+            "A computed covariance needs plain angular bins, and the data have windows in θ. Use `covariance: file`."
+        )
     if np.any(plain & ~np.isfinite(rows.low)) or plain.any() != plain.all():
         raise FisherBiasError(
             "A computed covariance needs the width of every scale bin, and the data give none. Add the bins, as in "
             f"`survey: {{{'theta' if rows.real else 'ell'}: {{min: ..., max: ..., bins: ...}}}}`."
         )
-    observed = spectra + np.diag(noise.power)[:, :, None]
-    if transform.fine_weights is None:
-        return _of_bins(transform, observed, noise.f_sky)
-    check_limit("data points with a dense covariance", len(transform.row), "covariance")
-    if not rows.real:
-        return Covariance.from_dense(_of_sums(transform, observed, np.zeros_like(noise.power), noise.f_sky))
-    matrix = _of_sums(transform, observed, noise.power, noise.f_sky)
-    matrix[np.diag_indices_from(matrix)] += _pair_noise(transform, noise)
-    return Covariance.from_dense(matrix)
+
+
+def _noise_in_closed_form(transform: Transform, noise: Noise) -> Array:
+    """The noise power whose square is left to `_pair_noise`: all of it in real space, and none for bandpowers."""
+    return noise.power * transform.rows.real
+
+
+def _modes(transform: Transform, f_sky: float) -> Array:
+    """The number of modes in each multipole bin, f_sky (2ℓ + 1) Δℓ."""
+    rows = transform.rows
+    return f_sky * (2 * rows.scale + 1) * (rows.high - rows.low)
+
+
+def _weights_per_mode(transform: Transform, f_sky: float) -> Array:
+    assert transform.fine_weights is not None and transform.fine_ell is not None
+    return transform.fine_weights / ((2 * transform.fine_ell + 1) * transform.fine_width * f_sky)
 
 
 def _wick(spectra: Array, left: Array, right: Array) -> Array:
@@ -37,12 +78,12 @@ def _wick(spectra: Array, left: Array, right: Array) -> Array:
 
 
 def _of_bins(transform: Transform, observed: Array, f_sky: float) -> Covariance:
-    """One block a multipole bin, which holds f_sky (2ℓ + 1) Δℓ modes."""
+    """One block a multipole bin."""
     rows = transform.rows
     order = np.argsort(rows.low)
     if np.any(rows.low[order][1:] < rows.high[order][:-1] * (1 - 1e-9)):
         raise FisherBiasError("A computed covariance needs multipole bins that do not overlap. Use one set of bins.")
-    modes = f_sky * (2 * rows.scale + 1) * (rows.high - rows.low)
+    modes = _modes(transform, f_sky)
     blocks = []
     for row, weights in enumerate(transform.matrix):
         points = np.flatnonzero(transform.row == row)
@@ -53,16 +94,21 @@ def _of_bins(transform: Transform, observed: Array, f_sky: float) -> Covariance:
 
 def _of_sums(transform: Transform, observed: Array, left_out: Array, f_sky: float) -> Array:
     """The covariance of weighted sums over ℓ, without the term in the noise `left_out` squared."""
-    weights, ell, pairs = transform.fine_weights, transform.fine_ell, transform.pairs
-    assert weights is not None and ell is not None
-    wick = _wick(observed, pairs, pairs) - _wick(np.diag(left_out), pairs, pairs)[:, :, None]
-    per_mode = weights / ((2 * ell + 1) * transform.fine_width * f_sky)
+    weights, basis, pairs = transform.fine_weights, transform.fine_basis, transform.pairs
+    assert weights is not None and basis is not None
+    per_mode = _weights_per_mode(transform, f_sky)
     matrix = np.empty((len(transform.row),) * 2)
-    for row, weight in enumerate(weights):
-        points = np.flatnonzero(transform.row == row)
-        coupling = (weight * per_mode) @ transform.fine_basis
-        matrix[points] = (wick[transform.pair[points]] @ coupling.T)[:, transform.pair, transform.row]
-    return (matrix + matrix.T) / 2
+    step = max(int(_MOST_PRODUCTS / (len(pairs) * max(len(transform.ell), len(weights)))), 1)
+    for start in range(0, len(pairs), step):
+        some = pairs[start : start + step]
+        wick = _wick(observed, some, pairs) - _wick(np.diag(left_out), some, pairs)[:, :, None]
+        of_these_pairs = (transform.pair >= start) & (transform.pair < start + step)
+        for row in np.unique(transform.row[of_these_pairs]):
+            points = np.flatnonzero(of_these_pairs & (transform.row == row))
+            coupling = per_mode @ (weights[row, :, None] * basis)
+            matrix[points] = (wick[transform.pair[points] - start] @ coupling.T)[:, transform.pair, transform.row]
+    symmetrise(matrix)
+    return matrix
 
 
 def _pair_noise(transform: Transform, noise: Noise) -> Array:

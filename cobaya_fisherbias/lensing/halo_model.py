@@ -14,7 +14,7 @@ from scipy.interpolate import CubicSpline
 
 from ..arrays import Array
 from ..limits import check_limit
-from ..survey.covariance import Covariance
+from ..survey.covariance import Covariance, symmetrise
 from .cosmology import C_KM_S, Cosmology
 from .grids import RedshiftGrid, interpolate_rows
 from .kernels import radial_kernels
@@ -138,4 +138,5 @@ class HaloCovariance:
         for index in range(len(kinds)):
             coupling = (to_kinds[:, index, None] @ correlation @ to_kinds.mT)[:, 0] * weight[:, None]
             matrix[kind == index] = products[kind == index] @ (coupling[:, kind] * products.T)
-        return Covariance.from_dense((matrix + matrix.T) / 2)
+        symmetrise(matrix)
+        return Covariance.from_dense(matrix)

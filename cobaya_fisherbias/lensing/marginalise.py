@@ -6,8 +6,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..survey.covariance import Covariance, Whitener
+from ..survey.layout import AngularWindow
 from .cosmology import Cosmology
 from .model import TwoPointModel
+from .transform import annuli
 
 # Each amplitude's prior is this many times its own error: flat in effect, yet well conditioned.
 _PRIOR_WIDTH = 1e3
@@ -22,12 +24,22 @@ def point_mass_templates(model: TwoPointModel, cosmology: Cosmology, values: Map
     sources, lenses = model.projection.shares(model.nuisance(values))
     # A point mass has no meaning for a lens on top of the observer, where the integrand diverges.
     strength = (lenses * (model.grid.z > 0.01) / geometry.distance**2) @ geometry.convergence(sources).T
-    averaged = 2 * np.log(layout.high / layout.low) / (layout.high**2 - layout.low**2)
-    profile = np.where(np.isfinite(averaged), averaged, layout.scale**-2)
+    profile = np.array([_mean_inverse_square(window) for window in annuli(layout)])
     points = np.flatnonzero(layout.statistic == "gamma_t")
     templates = np.zeros((len(lenses), len(layout)))
     templates[layout.first[points], points] = strength[layout.first[points], layout.second[points]] * profile[points]
     return templates[templates.any(axis=1)]
+
+
+def _mean_inverse_square(window: AngularWindow) -> float:
+    """θ⁻² averaged over a point's annuli, in 1/arcmin²."""
+    low, high = window.low, window.high
+    if np.all(low == high):
+        return float(window.weight @ low**-2.0)
+    # The average diverges for a bin that starts at zero, whose mean angle stands in for it.
+    if low[0] == 0:
+        return float((2 / 3 * high[0]) ** -2)
+    return float(window.weight @ (2 * np.log(high / low) / (high**2 - low**2)))
 
 
 def principal_components(differences: Array, whiten: Whitener, count: int) -> Array:

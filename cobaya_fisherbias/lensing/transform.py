@@ -5,10 +5,12 @@ from scipy.interpolate import make_interp_spline
 
 from ..arrays import Array
 from ..survey.description import ARCMIN
-from ..survey.layout import Layout, Window
+from ..survey.layout import AngularWindow, Layout, Window
 from . import wigner
 
 _MOST_DIRECT_MULTIPOLES = 150
+# Angular filters computed at a time, which bounds the memory that finely tabulated windows take.
+_MOST_FILTERS = 500
 
 
 class Transform:
@@ -26,7 +28,7 @@ class Transform:
         # Baryon oscillations show in the spectra of narrow lens bins. Correlation functions average over them.
         density = accuracy * (1.0 if np.all(layout.probe == "shear") else 2.0 if layout.real else 4.0)
         self.fine_ell = self.fine_width = self.fine_weights = self.fine_basis = None
-        if layout.real or any(window is not None for window in self.rows.window):
+        if layout.real or self.rows.has_window.any():
             self.fine_ell, self.fine_width, self.fine_weights = (_angles if layout.real else _bands)(self.rows)
             self.ell = _nodes(self.fine_ell[0], self.fine_ell[-1], density)
             self.fine_basis = _spline(self.ell, self.fine_ell)
@@ -63,25 +65,39 @@ def _rows(layout: Layout) -> tuple[Array, Array]:
     return row, np.unique(row, return_index=True)[1]
 
 
+def annuli(layout: Layout) -> list[AngularWindow]:
+    """What each point of a correlation function averages over: its window, else its bin, else its angle alone."""
+    low, high = (np.where(np.isfinite(edge), edge, layout.scale)[:, None] for edge in (layout.low, layout.high))
+    return [window or AngularWindow(a, b, np.ones(1)) for window, a, b in zip(layout.window, low, high, strict=True)]
+
+
 def _angles(rows: Layout) -> tuple[Array, Array, Array]:
     """ξ(θ) = Σ_ℓ (2ℓ + 1)/4π × d^ℓ(θ) C_ℓ, without the monopole."""
-    low, high = (ARCMIN * np.where(np.isfinite(edge), edge, rows.scale) for edge in (rows.low, rows.high))
+    windows = annuli(rows)
+    row = np.repeat(np.arange(len(rows)), [len(window.weight) for window in windows])
+    low, high, share = np.hstack([(ARCMIN * each.low, ARCMIN * each.high, each.weight) for each in windows])
     ell, width = wigner.multipoles(float((low + high).min() / 2))
-    weights = np.empty((len(rows), len(ell)))
+    weights = np.zeros((len(rows), len(ell)))
     for statistic in set(rows.statistic):
-        mine = rows.statistic == statistic
-        weights[mine] = wigner.filters(statistic, low[mine], high[mine], ell)
+        mine = np.flatnonzero(rows.statistic[row] == statistic)
+        for part in np.array_split(mine, 1 + len(mine) // _MOST_FILTERS):
+            filters = wigner.filters(statistic, low[part], high[part], ell)
+            np.add.at(weights, row[part], share[part, None] * filters)
     return ell, width, weights * (width * (2 * ell + 1) / (4 * np.pi))
 
 
 def _bands(rows: Layout) -> tuple[Array, Array, Array]:
     windows = [w or Window(np.array([s]), np.ones(1)) for w, s in zip(rows.window, rows.scale, strict=True)]
     ell = np.unique(np.concatenate([window.ell for window in windows])).astype(float)
-    weights = np.zeros((len(rows), len(ell)))
+    weights, width = np.zeros((len(rows), len(ell))), np.ones(len(ell))
     for weight, window, probe in zip(weights, windows, rows.probe, strict=True):
         # A spin-2 field has no monopole or dipole.
-        weight[np.searchsorted(ell, window.ell)] = window.weight * (window.ell >= 2 * (probe != "clustering"))
-    return ell, np.gradient(ell) if len(ell) > 1 else np.ones(1), weights
+        np.add.at(weight, np.searchsorted(ell, window.ell), window.weight * (window.ell >= 2 * (probe != "clustering")))
+        # Widths are taken within a window, so that the gap to the next band does not count.
+        inside = slice(np.searchsorted(ell, window.ell.min()), np.searchsorted(ell, window.ell.max(), side="right"))
+        if len(ell[inside]) > 1:
+            width[inside] = np.gradient(ell[inside])
+    return ell, width, weights
 
 
 def _nodes(low: float, high: float, density: float) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from ..limits import check_limit
 from .covariance import Covariance
 from .layout import Layout
 from .redshifts import RedshiftBin
@@ -48,6 +49,7 @@ class Dataset:
     extensions: tuple[Extension, ...] = ()
 
     def __post_init__(self) -> None:
+        check_limit("tomographic bins", max(len(self.sources), len(self.lenses)), self.origin)
         for name, part in self.covariance.items():
             if len(part) != len(self.layout):
                 raise FisherBiasError(

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError, choice, count, listed, number, options
-from ..limits import LIMITS
-from .layout import Scales
+from ..limits import LIMITS, check_limit
+from .layout import MOST_ELL, MOST_THETA, Scales
 from .redshifts import Z_LIMIT, RedshiftBin, smail_bins
 
 FULL_SKY_DEG2 = 129600 / np.pi
@@ -67,8 +67,16 @@ class Survey:
         self._preset = PRESETS[choice(self._given["preset"], PRESETS, "survey: preset")] if named else {}
         self._values = self._preset | self._given
 
+    def gives(self, *keys: str) -> list[str]:
+        """Those of `keys` that the input itself gives, and not its preset."""
+        return [key for key in keys if key in self._given]
+
     def _block(self, key: str, known: tuple[str, ...]) -> dict[str, Any]:
         given = options(self._given.get(key), known, f"survey: {key}")
+        if "edges" in given and (clashing := [name for name in ("bins", "min", "max") if name in given]):
+            raise FisherBiasError(
+                f"survey: {key}: got `edges` beside `{clashing[0]}`, and the edges alone fix the bins. Keep one."
+            )
         preset = dict(self._preset.get(key, {}))
         if "bins" in given:
             preset.pop("edges", None)
@@ -82,9 +90,9 @@ class Survey:
         where, real = f"survey: {key}", key == "theta"
         known = ("min", "max", "bins", "edges", "centres")
         block = self._block(key, known)
-        most = 10800 if real else 1e6
+        most = MOST_THETA if real else MOST_ELL
         if "edges" in block:
-            edges = _rising(block["edges"], f"{where}: edges", 0, most)
+            edges = _rising(block["edges"], f"{where}: edges", 0, most, "scale bins")
         else:
             options(block, known, where, required=("min", "max", "bins"))
             low = number(block["min"], f"{where}: min", above=0)
@@ -105,7 +113,7 @@ class Survey:
         return smail_bins(
             number(block["z0"], f"{where}: z0", above=0),
             number(block["alpha"], f"{where}: alpha", above=0),
-            _rising(block["edges"], f"{where}: edges", -1e-9, Z_LIMIT)
+            _rising(block["edges"], f"{where}: edges", -1e-9, Z_LIMIT, "tomographic bins")
             if "edges" in block
             else count(block.get("bins"), f"{where}: bins", most=LIMITS["tomographic bins"]),
             beta=number(block.get("beta", 2), f"{where}: beta", above=0),
@@ -146,7 +154,8 @@ def _shares(bins: tuple[RedshiftBin, ...]) -> Array:
     return norms / norms.sum()
 
 
-def _rising(values: Any, where: str, above: float, most: float) -> Array:
+def _rising(values: Any, where: str, above: float, most: float, limit: str) -> Array:
+    check_limit(limit, len(listed(values)) - 1, where)
     edges = np.array([number(value, where, above=above, most=most) for value in listed(values)])
     if len(edges) < 2 or np.any(np.diff(edges) <= 0):
         raise FisherBiasError(f"{where}: got {values!r}, expected two or more rising numbers.")

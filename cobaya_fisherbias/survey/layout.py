@@ -1,5 +1,6 @@
 """What each entry of a data vector is: its statistic, bins and scale."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ PROBES = ("shear", "ggl", "clustering")
 # In harmonic space a statistic carries its probe's name.
 REAL_STATISTICS = {"xi_plus": "shear", "xi_minus": "shear", "gamma_t": "ggl", "w": "clustering"}
 PROBE_OF = {probe: probe for probe in PROBES} | REAL_STATISTICS
+# The largest scales accepted: 180° in arcmin, and a multipole far beyond any model.
+MOST_THETA, MOST_ELL = 10800, 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,18 @@ class Window:
     """Bandpower weights: the band is Σ weight × C_ℓ, with no renormalisation."""
 
     ell: Array
+    weight: Array
+
+
+@dataclass(frozen=True, eq=False)
+class AngularWindow:
+    """The point is Σ weight × ξ, with ξ averaged over each annulus from `low` to `high` in arcmin.
+
+    Where the two are equal, ξ is taken at that angle.
+    """
+
+    low: Array
+    high: Array
     weight: Array
 
 
@@ -46,7 +61,7 @@ class Layout:
     """One entry a data point. Bins count from 0; for galaxy-galaxy lensing `first` is the lens.
 
     `scale` is ℓ, or θ in arcmin; `low` and `high` are its bin's edges, NaN where unknown.
-    `window` holds a `Window` or None.
+    `window` holds a `Window` for a spectrum, an `AngularWindow` for a correlation function, or None.
     """
 
     statistic: Array
@@ -69,14 +84,8 @@ class Layout:
         layout.first[swap], layout.second[swap] = layout.second[swap], layout.first[swap]
         if len({name in REAL_STATISTICS for name in set(layout.statistic)}) > 1:
             raise FisherBiasError(f"{where}: mixes real-space and harmonic statistics. Save one space a file.")
-        banded = np.array([window is not None for window in layout.window])
-        valid = (layout.scale > 0) if layout.real else (layout.scale >= 2) | banded
-        valid &= np.isfinite(layout.scale) & ~(layout.low >= layout.high) & ~(layout.low < 0)
-        if not valid.all():
-            raise FisherBiasError(
-                f"{where}: {layout.label(int(np.argmin(valid)))} has no valid scale. Expected θ > 0 or ℓ ≥ 2, "
-                "and bin edges that rise."
-            )
+        layout._check_scales(where)
+        check_limit("scale bins", max(Counter(row[:3] for row in rows).values()), where)
         seen: set[tuple] = set()
         for index, key in enumerate(layout.keys()):
             if key in seen:
@@ -84,8 +93,31 @@ class Layout:
             seen.add(key)
         return layout
 
+    def _check_scales(self, where: str) -> None:
+        if self.real:
+            valid = (self.scale > 0) & (self.scale <= MOST_THETA) & ~(self.high > MOST_THETA)
+            # An angle well outside its own bin is in another unit than the edges.
+            valid &= ~(self.scale < 0.9 * self.low) & ~(self.scale > 1.1 * self.high)
+        else:
+            valid = ((self.scale >= 2) | self.has_window) & (np.abs(self.scale) <= MOST_ELL)
+        valid &= ~(self.low >= self.high) & ~(self.low < 0) & (np.isfinite(self.low) == np.isfinite(self.high))
+        if not valid.all():
+            index = int(np.argmin(valid))
+            low, high = self.low[index], self.high[index]
+            edges = "" if np.isnan(low) and np.isnan(high) else f", in a bin from {low:g} to {high:g},"
+            expected = f"θ in arcmin, from 0 to {MOST_THETA}" if self.real else f"ℓ from 2 to {MOST_ELL:g}"
+            raise FisherBiasError(
+                f"{where}: {self.label(index)}{edges} has no valid scale. Expected {expected}, "
+                "between two edges that rise."
+            )
+
     def __len__(self) -> int:
         return len(self.scale)
+
+    @property
+    def has_window(self) -> Array:
+        """The mask of the points that have a window."""
+        return np.array([window is not None for window in self.window], bool)
 
     @cached_property
     def probe(self) -> Array:
@@ -128,17 +160,20 @@ class Layout:
         )
 
     def with_edges(self, scales: Scales, where: str) -> "Layout":
-        """Each point given the edges of the bin that holds its scale."""
+        """Each point that has neither edges nor a window given the edges of the bin that holds its scale."""
+        bare = np.isnan(self.low) & ~self.has_window
         index = np.searchsorted(scales.edges, self.scale) - 1
-        outside = (index < 0) | (index >= len(scales.centres))
+        outside = bare & ((index < 0) | (index >= len(scales.centres)))
         if scales.real != self.real or outside.any():
             raise FisherBiasError(
                 f"{where}: {self.label(int(np.argmax(outside)))} lies in none of the bins given, which run from "
                 f"{scales.edges[0]:g} to {scales.edges[-1]:g} in {'θ' if scales.real else 'ℓ'}. Give the file's bins."
             )
-        if len({(*key[:3], i) for key, i in zip(self.keys(), index, strict=True)}) < len(self):
+        if len({(*key[:3], i) for key, i in zip(self.select(bare).keys(), index[bare], strict=True)}) < bare.sum():
             raise FisherBiasError(f"{where}: two points of one statistic share a bin. Give the file's own bins.")
-        return replace(self, low=scales.edges[index], high=scales.edges[index + 1])
+        low, high = self.low.copy(), self.high.copy()
+        low[bare], high[bare] = scales.edges[index[bare]], scales.edges[index[bare] + 1]
+        return replace(self, low=low, high=high)
 
 
 def full_layout(
