@@ -50,6 +50,10 @@ def test_every_layout_of_the_cells_gives_the_same_bins(means, order, header):
     assert found == pytest.approx(MEANS, abs=1e-4)
 
 
+def test_bins_may_be_called_low_and_high(means):
+    assert means(COLUMNS["m"], HEIGHTS, header="z lowz high") == pytest.approx(MEANS, abs=1e-4)
+
+
 def test_numbered_columns_go_by_their_numbers(means):
     assert means(COLUMNS["m"], HEIGHTS, header="z bin10 bin9") == pytest.approx(MEANS[::-1], abs=1e-4)
 

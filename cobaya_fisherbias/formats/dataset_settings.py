@@ -70,6 +70,11 @@ class Settings:
             value = text.split("#")[0].strip().strip("\"'")
             if value and "#" not in key and self.values.setdefault(key.lower(), value) != value:
                 raise FisherBiasError(f"{path}: {key.lower()} is given twice, in different case. Keep one.")
+        if not self.values.keys() & {"source_ntomo", "nz_source_file", "n_theta", "n_cl"}:
+            raise FisherBiasError(
+                f"{path}: it is not a CosmoLike data set, which has the keys source_ntomo and n_theta or n_cl. "
+                "Cobaya's own .dataset files are read by their likelihoods, such as des_y1.shear."
+            )
         self._check_spelling()
 
     def _check_spelling(self) -> None:

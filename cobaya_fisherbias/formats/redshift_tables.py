@@ -58,7 +58,7 @@ def role_of(name: str) -> str | None:
 
 def redshift_roles(names: Sequence[str], values: Array, where: str) -> list[str]:
     """The role of each leading column that holds redshifts: from its name, or else from how the columns interlock."""
-    named = [role_of(name) for name in names]
+    named = [None if _is_sample(name, values[:, index]) else role_of(name) for index, name in enumerate(names)]
     n_named = next((index for index, role in enumerate(named) if role is None), len(named))
     if any(named[n_named:]):
         index = next(index for index in range(n_named, len(named)) if named[index])
@@ -76,6 +76,11 @@ def redshift_roles(names: Sequence[str], values: Array, where: str) -> list[str]
     if values.shape[1] > 2 and np.array_equal(values[:, 0] - values[0, 0], np.arange(len(values))):
         raise FisherBiasError(f"{where}: the first column counts the rows, but must be z. Save it without an index.")
     return _unnamed_roles(values[:, :n_redshifts], where)
+
+
+def _is_sample(name: str, column: Array) -> bool:
+    """Whether a name such as `lowz` or `high` is that of a tomographic bin, since its column does not rise."""
+    return not name.lower().startswith(("z", "redshift")) and bool(np.any(np.diff(column) < 0))
 
 
 def _follows(column: Array, z: Array) -> bool:

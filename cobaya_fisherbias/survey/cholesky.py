@@ -10,8 +10,8 @@ from scipy.linalg.lapack import dpotrf
 from ..arrays import Array
 from ..errors import FisherBiasError
 
-# Rows handled at a time: enough for fast matrix products, and 80 MB at the largest size allowed.
-PANEL_ROWS = 512
+# Rows handled at a time: enough for fast matrix products, and 40 MB at the largest size allowed.
+PANEL_ROWS = 256
 # Published matrices are not quite symmetric: KiDS-1000's halves differ by 0.017 in correlation.
 _MOST_SKEW = 0.05
 # A pivot below this, at unit diagonal, is rounding error: that row is a combination of the others.
@@ -53,8 +53,10 @@ class CholeskyFactor:
 
     def _correlation(self, block: Array, rows: slice, columns: slice, refuse: Refusal) -> Array:
         """Part of the correlation matrix, averaged with its mirror image."""
-        scale = np.outer(self._sigma[rows], self._sigma[columns])
-        lower, upper = block[rows, columns] / scale, block[columns, rows].T / scale
+        lower, upper = (
+            part / self._sigma[rows, None] / self._sigma[columns]
+            for part in (block[rows, columns], block[columns, rows].T)
+        )
         skewed = np.abs(lower - upper) > _MOST_SKEW
         if skewed.any():
             raise refuse("is not symmetric", rows.start + np.flatnonzero(skewed.any(axis=1)))
