@@ -57,6 +57,7 @@ class Setup:
     """Read once, and shared by the run's own likelihood and every inner model's."""
 
     def __init__(self, given: Mapping[str, Any]):
+        self._statistics = wanted_statistics(given["statistics"])
         self.survey = Survey(given["survey"])
         self.is_mock = given["data"] is None
         default = "gaussian" if self.is_mock else "file"
@@ -104,7 +105,6 @@ class Setup:
         if given["lens_is_source"] and "source" in nz:
             nz.setdefault("lens", nz["source"])
         excluded = _pairs(given["ggl_exclude"])
-        statistics = wanted_statistics(given["statistics"])
         windows = None if given["windows"] is None else choice(given["windows"], ("average", "as_given"), "windows")
         if self.is_mock:
             dataset = self._mock(nz, excluded, given)
@@ -114,7 +114,7 @@ class Setup:
                 raise FisherBiasError("cross_clustering: it shapes a mock. A file's cross-bin points are always used.")
             own = self.covariance_kind == "file"
             dataset, mask = read_data(
-                given["data"], nz, excluded, with_covariance=own, statistics=statistics, windows=windows
+                given["data"], nz, excluded, with_covariance=own, statistics=self._statistics, windows=windows
             )
         _check_samples(dataset, excluded, lens_is_source=given["lens_is_source"])
         dataset = replace(dataset, notices=dataset.notices + unused_option_notices(given, self.survey, dataset))
