@@ -103,7 +103,7 @@ def test_refused_by_our_commands_and_by_cobaya(build, params, extra_args, messag
         (small(truth={"extra_args": {"nrun": math.nan}}), "nrun = nan"),
         (small(truth={"As_1e9": 2.2, "As": 2e-9}), "As_1e9 has no effect on the mock"),
         (small(truth={"num_massive_neutrinos": 3}), "num_massive_neutrinos has no effect on the mock"),
-        (small(truth={"baryons": {"marginalise": ["a.dat"]}}), "marginalise"),
+        (small(truth={"baryons": {"marginalise": []}}), "truth: baryons: 'marginalise' is not known"),
         (small({}, {"w": -0.9}, truth={"w": -1}), "Move it to `params`"),
         (small() | {"post": {"suffix": "a"}}, "does not apply a `post:` block"),
         (small() | {"theory": {"cobaya_fisherbias.Surrogate": {"extra_arg": {}}}}, "extra_args"),

@@ -132,5 +132,5 @@ def test_parameters_that_do_not_name_their_survey_are_refused(build, params, opt
 
 
 def test_a_true_calibration_that_would_reach_both_surveys_is_refused():
-    with pytest.raises(FisherBiasError, match="input_params_prefix"):
+    with pytest.raises(FisherBiasError, match="m_1 would act on both"):
         fb.forecast(surveys(des=NONE, kids=NONE), true_values={"m_1": 0.01})
