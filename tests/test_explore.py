@@ -323,11 +323,11 @@ def test_a_fit_at_a_bound_has_no_error_bar():
 
 def test_the_promise_holds_where_the_cuts_change_the_baryonic_modes(tmp_path):
     log_k, tables = np.linspace(-3, 2, 60), [str(tmp_path / f"{index}.dat") for index in range(3)]
-    for path, knee in zip(tables, (0.0, 0.7, -0.7), strict=True):
-        drop = -0.08 / (1 + 10 ** (-2 * (log_k - knee)))
+    for path, knee in zip(tables, (0.0, 0.5, -0.3), strict=True):
+        drop = -0.03 * 10**knee / (1 + 10 ** (-6 * (log_k - knee)))
         np.savetxt(path, np.column_stack([log_k, drop / 3, drop]), header="logk z300 z000", comments="")
-    info = shear({"A_IA": 0}, baryons={"marginalise": tables, "components": 1})
-    result = fb.explore(info, on=ON, studies=["scale_cuts"], true_values={"A_IA": 0.1})
+    info = shear(baryons={"marginalise": tables, "components": 1}, truth={"baryons": {"model": "schneider15"}})
+    result = fb.explore(info, on=ON, studies=["scale_cuts"])
     info["likelihood"][TWO_POINT] |= yaml.safe_load(result.cuts_yaml())
     assert result.cuts
     pasted = fb.explore(info, on=ON, studies=["probes"])
