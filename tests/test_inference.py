@@ -11,12 +11,14 @@ from support import flat, normal, toy
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.inference.emulator import Emulator
-from cobaya_fisherbias.inference.gaussian import bounded_moments, significance
+from cobaya_fisherbias.inference.gaussian import significance
 from cobaya_fisherbias.inference.importance import ImportanceSampler
 from cobaya_fisherbias.inference.inversion import invert_linear
 from cobaya_fisherbias.inference.least_squares import Objective, minimise
+from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.subsets import growing, leaving_out, marginal_covariance
+from cobaya_fisherbias.inference.weighting import Gaussian
 
 X = np.linspace(0, 1, 12)
 
@@ -125,7 +127,10 @@ def test_bounded_moments_match_rejection_sampling(seed):
     lower, upper = np.array([-1, -0.5, -np.inf, -np.inf]), np.array([1, np.inf, 1.0, np.inf])
     draws = rng.multivariate_normal(mean, covariance, 200_000)
     draws = draws[np.all((draws > lower) & (draws < upper), axis=1)]
-    found = bounded_moments(np.linalg.inv(covariance), np.linalg.solve(covariance, mean), lower, upper, refine=True)
+    likelihood = Gaussian(np.linalg.inv(covariance), np.linalg.solve(covariance, mean), np.zeros(4))
+    found = posterior_moments(
+        likelihood, Prior(tuple("abcd"), lower, upper, np.zeros(4), np.full(4, np.inf), np.ones(4))
+    )
     assert np.abs((found[0] - draws.mean(axis=0)) / draws.std(axis=0)).max() < 0.04
     assert np.sqrt(found[1].diagonal()) == pytest.approx(draws.std(axis=0), rel=0.025)
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError, choice, number, options
-from ..inference.least_squares import Minimum, Objective, laplace, minimise
+from ..inference.edges import find_edges, one_sided_limit
+from ..inference.least_squares import Minimum, Objective, minimise
+from ..inference.posterior import moments_around
 from ..inference.prior import Prior
 from ..results.fit import Fit
 from .analysis import Analysis
 from .emulation import Emulation
+from .uncut import require_uncut
 from .workers import progress
 
 
@@ -42,7 +45,8 @@ def approach(
     """
     if not emulation.active:
         return minimise(objective, start)
-    prior, x, good = objective.prior, start, start
+    prior = objective.prior
+    x = good = np.clip(start, prior.lower, prior.upper)
     pad = pad or (lambda points: np.hstack([points, np.tile(emulation.exact.assumed, (len(points), 1))]))
     cosmological = np.zeros(len(x), bool)
     cosmological[: len(emulation.analysis.names)] = emulation.exact.is_cosmological[: len(emulation.analysis.names)]
@@ -51,7 +55,9 @@ def approach(
     best = None
     for round_ in range(12):
         sign = np.where((x + steps <= prior.upper) & ((round_ % 2 == 0) | (x - steps < prior.lower)), 1, -1)
+        sign = np.where(prior.region.allows(x + np.diag(sign * steps)), sign, -sign)
         stencil = np.vstack([x, (x + np.diag(sign * steps))[moving]])
+        stencil = stencil[prior.region.contains(stencil) | (np.arange(len(stencil)) == 0)]
         if emulation.learn(pad(stencil)).observed[0] is None:
             x = (x + good) / 2
             continue
@@ -86,7 +92,7 @@ def best_fit(
     start: Mapping[str, Any] | None = None,
     max_iterations: int = 50,
 ) -> Fit:
-    """Maximise the `posterior` or the `likelihood`, in both cases within the priors' bounds."""
+    """Maximise the `posterior` or the `likelihood`, in both cases within the priors' bounds and walls."""
     analysis = emulation.analysis
     posterior = choice(maximise, ("posterior", "likelihood"), "maximise") == "posterior"
     prior = analysis.prior if posterior else analysis.prior.bounds_only()
@@ -94,20 +100,25 @@ def best_fit(
     if not analysis.opaque:
         analysis.require_effect(minimum.jacobian, analysis.names)
     outputs = emulation.exact(minimum.x[None])
-    covariance = laplace(minimum, prior)[1]
+    mean, covariance = moments_around(minimum, analysis.objective(emulation.exact, prior))
     names = (*analysis.names, *analysis.derived_names)
     chain = np.vstack(
         [np.eye(len(minimum.x)), derived_gradient(emulation, minimum.x, covariance, analysis.derived_names)]
     )
     derived = dict(zip(emulation.exact.derived_names, outputs.derived[0], strict=True))
     chi2 = dict(zip(analysis.model.likelihood, analysis.chi2_by_likelihood(outputs)[0], strict=True))
-    covariance = chain @ covariance @ chain.T
-    at_bound = np.isclose((minimum.x - prior.lower) / prior.width, 0) | np.isclose(
-        (prior.upper - minimum.x) / prior.width, 0
-    )
+    best = dict(zip(analysis.names, minimum.x, strict=True)) | {name: derived[name] for name in analysis.derived_names}
+    edges = find_edges(minimum, prior, mean, covariance, chain)
+    shift, covariance = chain @ (mean - minimum.x), chain @ covariance @ chain.T
+    require_uncut(analysis, minimum.x, np.array(list(best.values())) + shift, covariance, names)
+    ranges = dict(zip(analysis.names, zip(prior.lower, prior.upper, strict=True), strict=True))
+    limits = {
+        name: one_sided_limit(best[name], shift[i], np.sqrt(covariance[i, i]), ranges.get(name, (-np.inf, np.inf)))
+        for i, name in enumerate(names)
+        if edges.one_sided[i]
+    }
     return Fit(
-        best_fit=dict(zip(analysis.names, minimum.x, strict=True))
-        | {name: derived[name] for name in analysis.derived_names},
+        best_fit=best,
         sigma=dict(zip(names, np.sqrt(np.abs(covariance.diagonal())), strict=True)),
         covariance={"names": names, "matrix": covariance},
         sampled=analysis.names,
@@ -120,7 +131,9 @@ def best_fit(
         converged=bool(minimum.converged),
         expected_gain=minimum.gain,
         maximised=maximise,
-        at_bound=[name for name, stuck in zip(analysis.names, at_bound, strict=True) if stuck],
+        at_bound=np.compress(edges.at_bound, analysis.names).tolist(),
+        at_wall=np.compress(edges.at_wall, analysis.names).tolist(),
+        limits=limits,
     )
 
 
@@ -130,6 +143,8 @@ def derived_gradient(emulation: Emulation, x: Array, covariance: Array, names: t
         return np.zeros((0, len(x)))
     steps = 0.01 * np.sqrt(covariance.diagonal())
     steps = np.where(x + steps <= emulation.analysis.prior.upper, steps, -steps)
-    derived = emulation.cheap(np.vstack([x, x + np.diag(steps)])).derived
+    base, factor = emulation.analysis.prior.region.room_for(x, np.diag(steps))
+    steps = factor * steps
+    derived = emulation.cheap(np.vstack([base, base + np.diag(steps)])).derived
     columns = [emulation.cheap.derived_names.index(name) for name in names]
     return ((derived[1:] - derived[0])[:, columns] / steps[:, None]).T

@@ -9,18 +9,25 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError, choice, number
+from ..inference.curvature import Cost
 from ..inference.derivatives import ERROR_TOLERANCE, differentiate
-from ..inference.fisher import Response, bounded_response, unbounded_response
+from ..inference.edges import one_sided_limit
+from ..inference.fisher import Response, bounded_response, exact_response, unbounded_response
 from ..inference.gaussian import inverse
 from ..inference.prior import Prior
+from ..inference.weighting import Moments
 from ..results.forecast import Forecast
+from ..results.tables import as_limit
 from .analysis import Analysis
 from .truth import SETTINGS, split_truth
+from .uncut import require_uncut
 
 _PSI_WIDTH = 20  # a systematic's step is capped like that of a prior this many times its offset
 # Lighter neutrinos are still relativistic while structure grows. The slope in mnu then falls to 40% within 0.01 eV, far
 # less than any survey's error, and a derivative taken there would describe no part of the posterior.
 _LINEAR_MNU = 0.03
+_UNMOVED = 1e-6  # in σ: a likelihood that changes by less does not depend on a parameter
+_HALF_NORMAL = 1.32  # in σ: how far the mean lies from a bound at which the Gaussian peaks
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,7 @@ class Linearisation:
     """Derivatives at the true point, in the sampled parameters θ and the wrongly assumed ones ψ.
 
     `true_values` adds to a mock's `truth`. `contaminated` is a file whose vector replaces the data.
+    Real data count as they are, unless `true_values` change their model: the model at the truth then replaces them.
     `also` names standard quantities, such as sigma8, to differentiate beside the input's derived parameters.
     """
 
@@ -69,6 +77,8 @@ class Linearisation:
         theta = np.array([truth.get(name, value) for name, value in analysis.fiducial.items()])
         if (outside := np.flatnonzero((theta < prior.lower) | (theta > prior.upper))).size:
             raise FisherBiasError(f"The true value of {analysis.names[outside[0]]} lies outside its prior. Widen it.")
+        if not prior.region.allows(theta[None])[0]:
+            raise FisherBiasError("The true point lies beyond a wall of the prior. Move it, or change the prior.")
         assumed = pipeline.inputs(np.append(theta, pipeline.assumed))
         self.offsets = np.array([truth[name] - assumed[name] for name in self.psi])
         self.point = np.append(theta, pipeline.assumed + self.offsets)
@@ -77,14 +87,16 @@ class Linearisation:
         self.derived_names = tuple(dict.fromkeys([*analysis.derived_names, *also]))
         self._derived = [pipeline.derived_names.index(name) for name in self.derived_names]
         self._contaminated, self._is_named = contaminated, bool(self.psi or settings)
+        self.notices = [*analysis.notices]
+        self._real = self._real_likelihoods(extra)
         self._difference = self._finite_difference(contaminated, nested=not settings)
         self._residual = analysis.whiten(self._difference)
-        self._prior_precision, self._pull = prior.quadratic(theta)
+        self._prior_precision, self._pull = prior.quadratic(theta, broad=True)
         self._prior = prior.extended(self._psi_range())
         self._hessian = self._opaque_hessian()
+        self._opaque_score = self._real_opaque_score()
         step_scale = number(step_scale, "step_scale", above=0, most=4)
         floors = np.where(np.array(self._prior.names) == "mnu", _LINEAR_MNU, -np.inf)
-        self.notices = [*analysis.notices]
         if np.any(self.point < floors):
             self.notices.append(
                 f"The slope in mnu is taken at {_LINEAR_MNU} eV: below that the model is far from linear."
@@ -108,15 +120,33 @@ class Linearisation:
         true_model, assumed_model = self.pipeline(np.array([self.point, assumed])).vectors
         return true_model, assumed_model
 
+    def _real_likelihoods(self, true_values: Mapping[str, float]) -> list[str]:
+        """The likelihoods whose own data count. The others are mocks, or `true_values` say what their data are."""
+        analysis, size = self.analysis, len(self.analysis.names)
+        mocks = [name for name, like in analysis.two_points.items() if like.setup.is_mock]
+        real = [name for name in (*analysis.blocks, *analysis.opaque) if name not in mocks]
+        supposed = np.array([name in true_values for name in self.psi], bool) * self.offsets
+        if not real or not supposed.any():
+            return real
+        outputs = self.pipeline(np.array([self.point, self.point - np.append(np.zeros(size), supposed)]))
+        change = dict(zip(analysis.model.likelihood, np.abs(outputs.chi2[0] - outputs.chi2[1]), strict=True))
+        white = analysis.whiten(outputs.vectors[0] - outputs.vectors[1])
+        change |= {name: np.linalg.norm(white[rows]) for name, rows in analysis.slices.items()}
+        replaced = [name for name in real if change[name] > _UNMOVED]
+        if replaced and self._contaminated is None:
+            self.notices.append(f"The model at the true values takes the place of the data of {', '.join(replaced)}.")
+        return [name for name in real if name not in replaced]
+
     def _finite_difference(self, contaminated: Any, *, nested: bool) -> Array:
         """The data minus the assumed model, where no parameter offset describes that: for real data, a mock whose truth
-        is not nested, or a contaminated vector. Other likelihoods' data play no part in a forecast.
+        is not nested, or a contaminated vector.
         """
         analysis, assumed_model = self.analysis, self._models[1]
         data = assumed_model.copy()
-        for name, like in analysis.two_points.items():
-            if not (like.setup.is_mock and nested):
-                data[analysis.slices[name]] = analysis.data[analysis.slices[name]]
+        for name, rows in analysis.slices.items():
+            is_mock = name in analysis.two_points and analysis.two_points[name].setup.is_mock
+            if name in self._real or (is_mock and not nested):
+                data[rows] = analysis.data[rows]
         return (data if contaminated is None else analysis.other_vector(contaminated, data)) - assumed_model
 
     def contamination(self) -> Array:
@@ -143,19 +173,42 @@ class Linearisation:
 
     def _opaque_hessian(self) -> Array:
         """Half the Hessian of −2 ln L of the likelihoods without a vector, from two step sizes."""
-        prior = self._prior
         self._coarse_hessian = hessian = np.zeros((len(self.point),) * 2)
         for cost in self.analysis.opaque_costs(self.pipeline):
-            steps = cost.natural_steps(self.point, prior.width, prior.lower, prior.upper)
-            fine, coarse = (cost.expand(self.point, f * steps, prior.lower, prior.upper)[1] / 2 for f in (0.5, 1))
-            hessian, self._coarse_hessian = (4 * fine - coarse) / 3, fine
+            (_, fine), (_, coarse) = self._expansions(cost, mixed=True)
+            hessian, self._coarse_hessian = (4 * fine - coarse) / 6, fine / 2
         return hessian
+
+    def _real_opaque_score(self) -> Array:
+        """∂ ln L/∂θ at the true point, of the likelihoods without a vector whose data count."""
+        size, real = len(self.analysis.names), [name for name in self.analysis.opaque if name in self._real]
+        if not real:
+            return np.zeros(size)
+        columns = np.isin(list(self.analysis.model.likelihood), real)
+        reached = np.flatnonzero(self.pipeline.reaches(real)[:size])
+        cost = Cost(lambda points: self.pipeline(points).chi2[:, columns].sum(axis=1), reached)
+        (fine, _), (coarse, _) = self._expansions(cost, mixed=False)
+        return -(4 * fine - coarse)[:size] / 6
+
+    def _expansions(self, cost: Cost, *, mixed: bool) -> list[tuple[Array, Array]]:
+        """A cost's gradient and Hessian at the true point, with half of its natural steps and with whole ones."""
+        prior = self._prior
+        steps = cost.natural_steps(self.point, prior.width, prior.lower, prior.upper, walls=prior.walls)
+        return [
+            cost.expand(self.point, share * steps, prior.lower, prior.upper, mixed=mixed, walls=prior.walls)
+            for share in (0.5, 1)
+        ]
 
     def _information(self, parts: _Parts, hessian: Array | None = None) -> tuple[Array, Array]:
         """F over θ and ψ, and the score F_θψ (ψ_true − ψ_assumed) + JᵀC⁻¹δd over θ."""
         size = len(self.analysis.names)
         fisher = parts.white.T @ parts.white + (self._hessian if hessian is None else hessian)
-        return fisher, fisher[:size, size:] @ self.offsets + self._residual @ parts.white[:, :size]
+        residual = self._residual.copy()
+        for name, rows in self.analysis.slices.items():
+            if name in self._real:
+                # Real data hold whatever a mock's ψ does to them already, so F_θψ must not add it again.
+                residual[rows] -= parts.white[rows, size:] @ self.offsets
+        return fisher, fisher[:size, size:] @ self.offsets + residual @ parts.white[:, :size] + self._opaque_score
 
     def _rough_errors(self, jacobian: Array) -> Array:
         size = len(self.analysis.names)
@@ -176,8 +229,9 @@ class Linearisation:
             ) from error
 
     def _responses(self, parts: _Parts, hessian: Array | None = None) -> tuple[Response, Response]:
-        """With and without the hard bounds, derived parameters included."""
-        size, prior = len(self.analysis.names), self.analysis.prior
+        """With and without the hard bounds, with a Gaussian in place of each prior. Derived parameters included."""
+        size = len(self.analysis.names)
+        prior = self.analysis.prior.unrolled(self.point[:size])
         self.analysis.require_effect(np.vstack([parts.white, self._hessian]), self._prior.names)
         fisher, score = self._information(parts, hessian)
         precision, theta = fisher[:size, :size] + self._prior_precision, self.point[:size]
@@ -209,12 +263,18 @@ class Linearisation:
                     f"{names[change.argmax()]} changes by {change.max():.0%} with the step. "
                     "Give the likelihood the vector protocol (docs/forecasting.md)."
                 )
+        prior, theta = analysis.prior, self.point[:size]
+        # Until here Gaussians stood in for the priors, which is enough to judge the derivatives.
+        response, biased = exact_response(self.fisher, self._information(self.parts)[1], prior, theta)
+        bounded = response.with_derived(self.parts.derived[:, :size])
+        fiducial = np.append(theta, self.values.derived)
+        require_uncut(analysis, theta, fiducial + bounded.pull + bounded.bias, bounded.covariance, names)
 
         def named(values: Array) -> dict[str, float]:
             return dict(zip(names, values, strict=True))
 
         return Forecast(
-            fiducial=named(np.append(self.point[:size], self.values.derived)),
+            fiducial=named(fiducial),
             sigma=named(bounded.sigma),
             bias=named(bounded.bias),
             prior_pull=named(bounded.pull),
@@ -232,5 +292,24 @@ class Linearisation:
             sampled=analysis.names,
             bounds=analysis.bounds,
             labels=analysis.labels,
-            notices=self.notices,
+            notices=[*self.notices, *_held_back(prior, theta, response, biased, free.bias[:size])],
         )
+
+
+def _held_back(prior: Prior, theta: Array, response: Response, biased: Moments, free_bias: Array) -> list[str]:
+    """Notices on the bounds and walls against which the bias pushes the posterior."""
+    prior, notices = prior.unrolled(theta), []
+    mean, sigma = biased[0], np.sqrt(biased[1].diagonal())
+    edge = np.where(free_bias > 0, prior.upper, prior.lower)
+    is_large = np.abs(free_bias) > response.sigma
+    for i in np.flatnonzero(is_large & (np.abs(mean - edge) < _HALF_NORMAL * sigma)):
+        limit = one_sided_limit(edge[i], mean[i] - edge[i], sigma[i], (prior.lower[i], prior.upper[i]))
+        notices.append(
+            f"The bias pushes {prior.names[i]} against its bound at {edge[i]:g}, which leaves only the limit "
+            f"{prior.names[i]} {as_limit(limit, sigma[i])}. Without bounds its bias would be {free_bias[i]:.3g}."
+        )
+    if is_large.any() and not prior.region.allows((theta + free_bias)[None])[0]:
+        notices.append(
+            "The bias pushes the posterior against a wall of the prior. `unbounded` has the bias without it."
+        )
+    return notices

@@ -1,6 +1,7 @@
 """Cobaya's priors as a `Prior`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from cobaya.model import Model
@@ -8,39 +9,123 @@ from cobaya.model import Model
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..inference.curvature import Cost
-from ..inference.prior import Prior
+from ..inference.prior import Marginal, Prior
+from ..inference.region import Wall, fixed_points
+from .adapters import data_block
+from .inputs import fiducial_point
+
+_PRIOR_PROBES, _LIKELIHOOD_PROBES = 2048, 256  # points searched for a wall; a likelihood may be slow
 
 
 def read_prior(model: Model, inner_model: Callable[[], Model]) -> Prior:
     """Uniform and normal priors are known in closed form; all others become costs.
 
-    External priors are evaluated on `inner_model()`, a copy, since `model` may be in the middle of a run.
+    Where an external prior is zero it is also a wall. So is a likelihood that needs no theory code and has no vector.
+    Both are evaluated on `inner_model()`, a copy, since `model` may be in the middle of a run.
     """
-    names = tuple(model.parameterization.sampled_params())
-    if not names:
+    given = model.parameterization.sampled_params_info()
+    if not (names := tuple(given)):
         raise FisherBiasError("No parameter is sampled. Give at least one a `prior` and a `ref`.")
-    pdfs = model.prior.pdf
+    pdfs, refs = model.prior.pdf, np.array(list(fiducial_point(model).values()))
     lower, upper = np.array([pdf.support() for pdf in pdfs], float).T
+    periods = {i: (lower[i], upper[i]) for i, name in enumerate(names) if given[name].get("periodic")}
     spread = np.array([np.diff(pdf.ppf([0.158655, 0.841345]))[0] / 2 for pdf in pdfs])
     mean, sigma, costs = np.array([pdf.median() for pdf in pdfs]), np.full(len(pdfs), np.inf), []
     for index, pdf in enumerate(pdfs):
-        if pdf.dist.name in ("norm", "truncnorm"):
+        if pdf.dist.name in ("norm", "truncnorm") and index not in periods:
             mean[index], sigma[index] = pdf.kwds.get("loc", 0), pdf.kwds.get("scale", 1)
         elif pdf.dist.name == "uniform":
             spread[index] = pdf.std()
         else:
-            costs.append(Cost(lambda x, i=index, pdf=pdf: -2 * pdf.logpdf(x[:, i]), np.array([index])))  # type: ignore[misc]
+            _require_finite(pdf.logpdf(refs[index]), f"The prior of {names[index]}")
+            costs.append(_own_cost(pdf, index, is_periodic=index in periods))
+    walls = []
     if model.prior.external:
-        costs.append(_external_prior(inner_model(), names))
-    return Prior(names, lower, upper, mean, sigma, spread, tuple(costs))
+        costs.append(external := _external_cost(inner_model(), refs))
+        walls += _as_wall(external, _probes(pdfs, refs, _PRIOR_PROBES))
+    for name in standalone_likelihoods(model):
+        walls += _as_wall(_likelihood_cost(inner_model(), name), _probes(pdfs, refs, _LIKELIHOOD_PROBES))
+    return Prior(names, lower, upper, mean, sigma, spread, tuple(costs), tuple(walls), periods)
 
 
-def _external_prior(model: Model, names: tuple[str, ...]) -> Cost:
-    prior, parameterization = model.prior, model.parameterization
-    feeds = parameterization.sampled_input_dependence()
-    used = [bool(prior.external_dependence.intersection([name, *feeds[name]])) for name in names]
+def standalone_likelihoods(model: Model) -> list[str]:
+    """The likelihoods without a vector that are functions of the parameters alone."""
+    return [
+        name
+        for name, like in model.likelihood.items()
+        if name != "one" and not model._dependencies[like] and data_block(like) is None
+    ]
+
+
+def _require_finite(ln_prior: float, what: str) -> None:
+    if not np.isfinite(ln_prior):
+        raise FisherBiasError(
+            f"{what} has the log-density {ln_prior} at the refs; expected a finite one. "
+            "Give its parameters a `ref` inside the range that it allows."
+        )
+
+
+def _own_cost(pdf: Any, index: int, *, is_periodic: bool) -> Cost:
+    def cost(points: Array) -> Array:
+        return -2 * pdf.logpdf(points[:, index])
+
+    # A periodic parameter's range is moved to surround the posterior, where its distribution no longer describes it.
+    return Cost(cost, np.array([index])) if is_periodic else Marginal(cost, np.array([index]), pdf)
+
+
+def _feeding(model: Model, inputs: Any) -> Array:
+    """The indices of the sampled parameters on which any of these inputs depends."""
+    feeds = model.parameterization.sampled_input_dependence()
+    return np.flatnonzero([bool({name, *fed}.intersection(inputs)) for name, fed in feeds.items()])
+
+
+def _external_cost(model: Model, refs: Array) -> Cost:
+    prior, to_input = model.prior, model.parameterization.to_input
+    for name, ln_prior in zip(prior.external, prior.logps_external(to_input(refs)), strict=True):
+        _require_finite(ln_prior, f"The prior `{name}`")
+    return _pointwise(lambda x: sum(prior.logps_external(to_input(x))), _feeding(model, prior.external_dependence))
+
+
+def _likelihood_cost(model: Model, name: str) -> Cost:
+    like = model.likelihood[name]
+
+    def ln_likelihood(x: Array) -> float:
+        inputs = model.parameterization.to_input(x)
+        model.provider.set_current_input_params(inputs)
+        computed = like.check_cache_and_compute({p: inputs[p] for p in like.input_params}, want_derived=True)
+        return like.current_logp if computed else -np.inf
+
+    dependence = model.sampled_dependence
+    return _pointwise(ln_likelihood, np.flatnonzero([like in dependence[p] for p in model.prior.params]))
+
+
+def _pointwise(ln_density: Callable[[Array], float], indices: Array) -> Cost:
+    """The cost of a ln density that takes one point. Where that is undefined, as for ln(−1), the density is zero."""
+
+    def attempt(x: Array) -> float:
+        try:
+            return ln_density(x)
+        except Exception:  # as Cobaya does for a likelihood; the function is known to work at the refs
+            return -np.inf
 
     def cost(points: Array) -> Array:
-        return np.array([-2.0 * sum(prior.logps_external(parameterization.to_input(x))) for x in points])
+        with np.errstate(all="ignore"):
+            values = -2 * np.array([attempt(x) for x in points], float).reshape(len(points))
+        return np.where(np.isnan(values), np.inf, values)
 
-    return Cost(cost, np.flatnonzero(used))
+    return Cost(cost, indices)
+
+
+def _probes(pdfs: Sequence[Any], refs: Array, count: int) -> Array:
+    """Points on all scales about the refs: throughout the priors, near their ends, and down to 1/1000 of the way."""
+    unit = fixed_points(count, len(pdfs) + 1)
+    levels, nearness = unit[:, 1:].copy(), unit[:, :1]
+    levels[: count // 4] = np.where(levels[: count // 4] < 0.5, 1e-6, 1 - 1e-6)
+    across = np.column_stack([pdf.ppf(level) for pdf, level in zip(pdfs, levels.T, strict=True)])
+    return refs + (across - refs) * np.minimum(10 ** (3 - 6 * nearness), 1)
+
+
+def _as_wall(cost: Cost, probes: Array) -> list[Wall]:
+    """The wall where a cost is infinite, if it is at any of the probes."""
+    wall = Wall(lambda points: cost.function(points) < np.inf, cost.indices)
+    return [] if not cost.indices.size or wall.allows(probes).all() else [wall]

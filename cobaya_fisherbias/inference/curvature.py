@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from ..arrays import Array
+from .region import Region, Wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +18,18 @@ class Cost:
     indices: Array
 
     def expand(
-        self, point: Array, steps: Array, lower: Array, upper: Array, *, mixed: bool = True
+        self,
+        point: Array,
+        steps: Array,
+        lower: Array,
+        upper: Array,
+        *,
+        mixed: bool = True,
+        walls: tuple[Wall, ...] = (),
     ) -> tuple[Array, Array]:
         """Gradient and Hessian by central differences, with only the Hessian's diagonal unless `mixed`.
 
-        Near a bound the stencil moves inside, and the gradient is carried back to `point`.
+        Near a bound or one of the `walls` the stencil moves inside, and the gradient is carried back to `point`.
         """
         index = self.indices[upper[self.indices] > lower[self.indices]]
         steps = np.minimum(steps, (upper - lower) / 2.5)
@@ -30,9 +38,12 @@ class Cost:
         single = np.diag(steps)[index]
         pairs = list(combinations(range(len(index)), 2)) if mixed else []
         moves = np.vstack([single, *(single[i] + single[j] for i, j in pairs)])
+        if walls:
+            centre, factor = Region(lower, upper, walls).room_for(centre, np.vstack([moves, -moves]))
+            steps, moves = factor * steps, factor * moves
         values = self.function(centre + np.vstack([np.zeros_like(point), moves, -moves]))
         up, down = (values[1:] - values[0]).reshape(2, -1)
-        # A wall, such as a constraint that returns −∞, has no curvature on its allowed side.
+        # Where the function fails, and no wall said that it would, nothing is learnt about its curvature.
         walled = ~np.isfinite(up + down)
         even, odd = np.where(walled, 0, up + down), np.where(walled, 0, up - down)
         second = np.diag(even[: len(index)])
@@ -43,11 +54,13 @@ class Cost:
         hessian[np.ix_(index, index)] = second / np.outer(steps[index], steps[index])
         return gradient + hessian @ (point - centre), hessian
 
-    def natural_steps(self, point: Array, width: Array, lower: Array, upper: Array) -> Array:
+    def natural_steps(
+        self, point: Array, width: Array, lower: Array, upper: Array, *, walls: tuple[Wall, ...] = ()
+    ) -> Array:
         """Steps that raise the cost by about 1, and span at most 2.5% of each prior's `width`."""
         steps = 0.005 * width
         for _ in range(6):
-            curvature = np.abs(self.expand(point, steps, lower, upper, mixed=False)[1].diagonal()) / 2
+            curvature = np.abs(self.expand(point, steps, lower, upper, mixed=False, walls=walls)[1].diagonal()) / 2
             previous, steps = steps, 1 / np.sqrt(np.maximum(curvature, (0.025 * width) ** -2.0))
             if np.all(steps > previous / 10):
                 break

@@ -38,8 +38,18 @@ class _Stencils:
     def __init__(self, function: Function, point: Array, prior: Prior, floors: Array):
         self.function, self.point, self.prior = function, point, prior
         self.value = function(point[None])[0]
-        self._lower = np.maximum(prior.lower, np.minimum(floors, prior.upper - prior.width / 2))
+        lower, self._upper = prior.region.along_axes(point, 2 * prior.width)
+        self._lower = np.maximum(
+            lower, np.minimum(floors, self._upper - np.minimum(prior.width, self._upper - lower) / 2)
+        )
         self._anchors = np.maximum(self._lower - point, 0)
+        # The longest step whose one-sided stencil fits on the roomier side.
+        self.longest = np.maximum(point - self._lower, self._upper - point - self._anchors) / 4
+        if (cornered := self.longest < 1e-7 * prior.width).any():
+            raise FisherBiasError(
+                f"The prior lets {', '.join(np.compress(cornered, prior.names))} move neither up nor down from the "
+                "true point, which lies in a corner of its walls. Move the refs inside them."
+            )
         self._known = {(index, 0.0): np.zeros_like(self.value) for index in range(len(point))}
 
     def differences(self, moves: list[tuple[int, float]]) -> list[Array]:
@@ -60,7 +70,7 @@ class _Stencils:
         return [self._known[move] - self._known[base] for move, base in zip(moves, bases, strict=True)]
 
     def _stencil(self, index: int, step: float) -> tuple[float, tuple[Array, Array, Array]]:
-        below, above = self.point[index] - self._lower[index], self.prior.upper[index] - self.point[index]
+        below, above = self.point[index] - self._lower[index], self._upper[index] - self.point[index]
         if min(below, above) >= 2 * step:
             return step, _CENTRAL
         return (step if above >= below else -step), _ONE_SIDED
@@ -78,7 +88,7 @@ class _Stencils:
         return fine, coarse
 
     def forward(self, steps: Array) -> Array:
-        signed = np.where(self.point + steps <= self.prior.upper, steps, -steps)
+        signed = np.where(self.point + steps <= self._upper, steps, -steps)
         return np.transpose(self.differences(list(enumerate(signed)))) / signed
 
 
@@ -95,16 +105,17 @@ def differentiate(
 
     The stencil reaches one marginal σ, from `rough_errors` of a first Jacobian, but at most 5% of the prior's width.
     Steps that fail the check are refined; if that fails too, the error names the parameters.
-    No stencil reaches below `floors`; a parameter that lies below its floor gets the slope there.
+    No stencil leaves the prior's bounds or walls, or reaches below `floors`;
+    a parameter that lies below its floor gets the slope there.
     """
     stencils = _Stencils(function, point, prior, prior.lower if floors is None else floors)
-    pilot = 0.004 * prior.width
+    pilot = np.minimum(0.004 * prior.width, stencils.longest)
     for _ in range(8):
         steps = np.minimum(rough_errors(stencils.forward(pilot)) / 2, 0.025 * prior.width)
         if np.all(steps > pilot / 10):
             break
         pilot = np.where(steps > pilot / 10, pilot, np.maximum(steps, pilot / 100))
-    steps *= step_scale
+    steps = np.minimum(step_scale * steps, stencils.longest)
     every = np.arange(len(point))
     jacobian, check = stencils.columns(every, steps)
     factors = np.ones(len(point))
@@ -115,6 +126,8 @@ def differentiate(
         blame = np.array([_disagreement(reference, summary(np.where(every == i, check, jacobian))) for i in every])
         suspects = np.flatnonzero(blame >= min(0.3, blame.max() / 2))
         if np.isnan(factor):
+            break
+        if np.any((factor * steps > stencils.longest)[suspects]):
             break
         factors[suspects] = factor
         jacobian[:, suspects] = stencils.columns(suspects, steps * factor)[0]

@@ -8,6 +8,11 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .gaussian import bounded_moments, covariance_of, inverse
+from .posterior import posterior_moments
+from .prior import Prior
+from .weighting import Gaussian, Moments
+
+_SMALL_SHIFT = 0.1  # in σ
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +45,20 @@ def bounded_response(precision: Array, score: Array, pull: Array, lower: Array, 
 
     The errors and the pull are those without the systematic, and the bias is how far it moves the mean.
     """
-    clean, covariance = bounded_moments(precision, pull, lower, upper, refine=True)
-    shifted = bounded_moments(precision, pull + score, lower, upper, refine=True)[0] if score.any() else clean
+    clean, covariance = bounded_moments(precision, pull, lower, upper)
+    shifted = bounded_moments(precision, pull + score, lower, upper)[0] if score.any() else clean
     return Response(covariance, shifted - clean, clean)
+
+
+def exact_response(fisher: Array, score: Array, prior: Prior, point: Array) -> tuple[Response, Moments]:
+    """The same for the likelihood's `fisher` at the true `point` times the exact prior; and the biased posterior."""
+    clean, covariance = posterior_moments(Gaussian(fisher, np.zeros_like(score), point), prior)
+    # A difference of sampled means would bury a small shift in noise. To first order it is covariance @ score.
+    if score @ covariance @ score < _SMALL_SHIFT**2:
+        biased = (clean + covariance @ score, covariance)
+    else:
+        biased = posterior_moments(Gaussian(fisher, score, point), prior)
+    return Response(covariance, biased[0] - clean, clean - point), biased
 
 
 def change_basis(covariance: Array, names: Sequence[str]) -> Array:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import chdtrc, gammaln, ndtr, ndtri, ndtri_exp
-from scipy.stats import qmc
+from scipy.special import chdtrc, gammaln, log_ndtr, ndtri_exp
 
 from ..arrays import Array
 from ..errors import FisherBiasError
 
 _SINGULAR = 1e-12
+_LOOK_AHEAD = 0.7  # of a bound's Gaussian factor: the true tail is wider than the whole factor allows
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 
@@ -40,15 +40,18 @@ def covariance_of(precision: Array, names: Sequence[str]) -> Array:
     return inverse(precision)
 
 
-def bounded_moments(
-    precision: Array, pull: Array, lower: Array, upper: Array, *, refine: bool = False
-) -> tuple[Array, Array]:
+def bounded_moments(precision: Array, pull: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """Mean and covariance of exp(−xᵀ precision x/2 + pullᵀx) between bounds.
 
     By expectation propagation (Cunningham et al. 2011, arXiv:1111.6832): each pair of bounds is replaced by the
     Gaussian factor that gives the right one-dimensional moments. That is exact for one bounded parameter, and good to
-    5% for several correlated ones; `refine` corrects it to about 0.5%. Both are smooth functions of the input.
+    5% for several correlated ones. It is a smooth function of the input.
     """
+    return _propagate(precision, pull, lower, upper)[:2]
+
+
+def _propagate(precision: Array, pull: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array, Array]:
+    """The mean and covariance; then the precision and pull of the factor that replaces each pair of bounds."""
     bounded = np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))
     site_precision, site_pull = np.zeros(len(pull)), np.zeros(len(pull))
     boxed = np.isfinite(lower) & np.isfinite(upper)
@@ -69,34 +72,42 @@ def bounded_moments(
         damping = 1.0 if iteration < 2 else 0.6
         site_precision[bounded] += damping * (new_precision - site_precision[bounded])
         site_pull[bounded] += damping * (new_pull - site_pull[bounded])
-    active = np.flatnonzero(site_precision * covariance.diagonal() > 1e-3)
-    if not refine or len(active) < 2:
-        return mean, covariance
-    # Beyond a single bound the true tail is wider than its factor allows, so only half of the factor is kept there.
-    for site in (site_precision, site_pull):
-        site[active] *= np.where(boxed[active], 1, 0.5)
+    return mean, covariance, site_precision, site_pull
+
+
+def draw_between(precision: Array, pulls: Array, lower: Array, upper: Array, unit: Array) -> tuple[Array, Array]:
+    """For each row of `pulls` and of the unit cube, a point of nearly that bounded Gaussian; and their ln densities.
+
+    Axes are drawn in turn from truncated normals (Genz 1992). Each meets its own bounds exactly, and those of later
+    axes through their Gaussian factors, which keeps the weights even far in a tail.
+    """
+    if not len(precision):
+        return unit, np.zeros(len(unit))
+    mean, _, site_precision, site_pull = _propagate(precision, np.median(pulls, axis=0), lower, upper)
+    site_pull = site_pull - (1 - _LOOK_AHEAD) * site_precision * mean
+    site_precision = _LOOK_AHEAD * site_precision
     covariance = inverse(precision + np.diag(site_precision))
-    mean = covariance @ (pull + site_pull)
-    block = covariance[np.ix_(active, active)]
-    points, ln_weights = _draws_between(mean[active], block, lower[active], upper[active])
-    ln_weights += points**2 @ site_precision[active] / 2 - points @ site_pull[active]
-    weights, follow = np.exp(ln_weights - ln_weights.max()), covariance[:, active] @ inverse(block)
-    change = np.cov(points.T, aweights=weights, ddof=0) - block
-    return mean + follow @ (
-        np.average(points, axis=0, weights=weights) - mean[active]
-    ), covariance + follow @ change @ follow.T
+    order = np.argsort(-site_precision * covariance.diagonal())
+    root, means = np.linalg.cholesky(covariance[np.ix_(order, order)]), (pulls + site_pull) @ covariance
+    points, innovations, ln_density = np.zeros(unit.shape), np.zeros(unit.shape), np.zeros(len(unit))
+    for turn, j in enumerate(order):
+        predicted, spread = means[:, j] + innovations[:, :turn] @ root[turn, :turn], root[turn, turn]
+        sigma = max(spread**-2 - site_precision[j], 1e-4 * spread**-2) ** -0.5
+        centre = predicted + (site_precision[j] * predicted - site_pull[j]) * sigma**2
+        normal, ln_mass = _normal_between((lower[j] - centre) / sigma, (upper[j] - centre) / sigma, unit[:, turn])
+        points[:, j] = np.clip(centre + sigma * normal, lower[j], upper[j])
+        innovations[:, turn] = (points[:, j] - predicted) / spread
+        ln_density -= normal**2 / 2 + ln_mass + np.log(sigma)
+    return points, ln_density
 
 
-def _draws_between(mean: Array, covariance: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """Fixed quasi-random points of a Gaussian in a box, drawn axis by axis, and their ln weights (Genz 1992)."""
-    factor, unit = np.linalg.cholesky(covariance), qmc.Sobol(len(mean), seed=0).random(2**14)
-    normal, ln_weights = np.zeros(unit.shape), np.zeros(len(unit))
-    for j in range(len(mean)):
-        centre = mean[j] + normal[:, :j] @ factor[j, :j]
-        low, high = (ndtr((end[j] - centre) / factor[j, j]) for end in (lower, upper))
-        normal[:, j] = ndtri(np.clip(low + unit[:, j] * (high - low), 1e-15, 1 - 1e-15))
-        ln_weights += np.log(np.maximum(high - low, 1e-300))
-    return mean + normal @ factor.T, ln_weights
+def _normal_between(low: Array, high: Array, level: Array) -> tuple[Array, Array]:
+    """Quantiles of a unit normal between two ends, and the ln of its mass there. It is worked in the lower tail."""
+    flip = low > -high
+    ln_low, ln_high = log_ndtr(np.where(flip, -high, low)), log_ndtr(np.where(flip, -low, high))
+    share = np.maximum(-np.expm1(ln_low - ln_high), 1e-300)
+    normal = ndtri_exp(ln_high + np.log1p(-share * np.where(flip, level, 1 - level)))
+    return np.where(flip, -normal, normal), ln_high + np.log(share)
 
 
 def _truncated(precision: Array, slope: Array, lower: Array, upper: Array) -> tuple[Array, Array]:

@@ -1,23 +1,24 @@
-"""Minimisation by damped Gauss-Newton steps within bounds, with a secant correction where residuals stay large."""
+"""Minimisation by damped Gauss-Newton steps within bounds and walls, corrected where residuals stay large."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
-from scipy.optimize import lsq_linear
 
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .curvature import Cost
 from .gaussian import bounded_moments, inverse
-from .prior import Prior, positive_part
+from .prior import Prior, composed, positive_part
 from .secant import MEMORY, corrected_curvature, second_order_term
+from .steps import walled_step
+from .weighting import Gaussian, sampled_moments, scatter
 
 # While a step removes this share of Q, the residuals are on their way to zero and Gauss-Newton needs no correction
 # (Fletcher & Xu 1987).
 _RAPID = 0.2
+_LAPLACE_POINTS = 1024  # effective ones, which give errors to 1 or 2%
 _ATTEMPTS = 12  # each at least triples the damping, so the last step is a tiny one down the gradient
 
 
@@ -59,57 +60,68 @@ class Minimum:
 
 
 def laplace(minimum: Minimum, prior: Prior) -> tuple[Array, Array]:
-    """Mean and covariance of the Gaussian around a minimum, cut at the prior's bounds."""
+    """Mean and covariance of the Gaussian around a minimum, cut at the prior's bounds and walls."""
+    x, prior = minimum.x, prior.unrolled(minimum.x)
     # Without their priors some parameters may be free in both directions; the priors' widths then keep them finite.
     precision = minimum.precision + np.diag(1e-4 / prior.width**2)
-    shift, covariance = bounded_moments(precision, -minimum.gradient, prior.lower - minimum.x, prior.upper - minimum.x)
-    return minimum.x + shift, covariance
-
-
-def bounded_step(precision: Array, gradient: Array, lower: Array, upper: Array) -> Array:
-    """The step between bounds that minimises 2 gradientᵀΔ + Δᵀ precision Δ."""
-    step, free = np.zeros(len(gradient)), upper > lower
-    if not free.any():
-        return step
-    scale = np.sqrt(precision.diagonal()[free])
-    factor = np.linalg.cholesky(precision[np.ix_(free, free)] / np.outer(scale, scale) + 1e-13 * np.eye(len(scale)))
-    target, low, high = -gradient[free] / scale, lower[free] * scale, upper[free] * scale
-    solution = cho_solve((factor, True), target, check_finite=False)
-    if np.any(solution < low) or np.any(solution > high):
-        solution = lsq_linear(factor.T, solve_triangular(factor, target, lower=True), (low, high), method="bvls").x
-    step[free] = solution / scale
-    return np.clip(step, lower, upper)
+    shift, covariance = bounded_moments(precision, -minimum.gradient, prior.lower - x, prior.upper - x)
+    walls, bounded = prior.bounds_only(), (x + shift, covariance)
+    if not walls.has_walls or walls.region.allows(scatter(walls, *bounded)).all():
+        return bounded
+    gaussian = Gaussian(precision, -minimum.gradient, x)
+    return sampled_moments(gaussian, walls, (x, covariance), bounded, _LAPLACE_POINTS)[:2]
 
 
 def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) -> Array:
     """The Jacobian of the residuals; `scale` is a distance over which they are about linear."""
-    prior = objective.prior
-    free = np.flatnonzero(prior.upper > prior.lower)
+    prior, region = objective.prior, objective.prior.region
+    free = prior.upper > prior.lower
     jacobian = np.zeros((len(residuals), len(x)))
-    if not free.size or not residuals.size:
+    if not free.any() or not residuals.size:
         return jacobian
-    steps = np.minimum((1e-2 if objective.noisy else 3e-5) * scale, (prior.upper - prior.lower) / 4)[free]
-    above, below = (prior.upper - x)[free] >= steps, (x - prior.lower)[free] >= steps
+    steps = np.minimum((1e-2 if objective.noisy else 3e-5) * scale, (prior.upper - prior.lower) / 4)
+    above, below = prior.upper - x >= steps, x - prior.lower >= steps
+    for index in region.walled:
+        line = x + np.outer([1, 2, -1, -2], np.diag(steps)[index])
+        inside = region.contains(line)
+        above[index], below[index] = inside[:2].all(), inside[2:].all()
+    cornered = free & ~above & ~below
+    if (open_ := np.flatnonzero(free & ~cornered)).size:
+        jacobian[:, open_] = _slopes(objective, x, residuals, open_, steps[open_], above[open_], below[open_])
+    if cornered.any():
+        # Walls block these parameters both ways, so their slopes are taken just inside the corner.
+        moves = np.diag(steps / 4)[cornered]
+        base, factor = region.room_for(x, np.vstack([moves, -moves]))
+        both, there = np.ones(len(moves), bool), objective.residuals(base[None])[0]
+        steps = factor * moves.sum(axis=1)
+        jacobian[:, cornered] = _slopes(objective, base, there, np.flatnonzero(cornered), steps, both, both)
+    return jacobian
+
+
+def _slopes(
+    objective: Objective, x: Array, residuals: Array, indices: Array, steps: Array, above: Array, below: Array
+) -> Array:
+    """The Jacobian's columns at `indices`. `above` and `below` say on which sides their `steps` have room."""
+    prior = objective.prior
     near = np.where(above, steps, -steps)
     far = np.where(above & below, -steps, 2 * near)
-    unit = np.eye(len(x))[free]
+    unit = np.eye(len(x))[indices]
     moves = np.vstack([unit * near[:, None], unit * far[:, None]]) if objective.noisy else unit * near[:, None]
     changes = objective.residuals(np.clip(x + moves, prior.lower, prior.upper)) - residuals
     slopes = changes / moves.sum(axis=1)[:, None]
     if objective.noisy:
-        first, second = slopes.reshape(2, len(free), -1)
+        first, second = slopes.reshape(2, len(indices), -1)
         both = (first * far[:, None] - second * near[:, None]) / (far - near)[:, None]
         slopes = np.where(np.isnan(first), second, np.where(np.isnan(second), first, both))
     elif (failed := np.isnan(slopes).any(axis=1) & above & below).any():
         opposite = np.clip(x - moves[failed], prior.lower, prior.upper)
         slopes[failed] = (residuals - objective.residuals(opposite)) / near[failed, None]
     if (failed := np.isnan(slopes).any(axis=1)).any():
-        index = free[failed][0]
+        index = indices[failed][0]
         raise FisherBiasError(
             f"The model fails on both sides of the fit's current {prior.names[index]}. Narrow that parameter's prior."
         )
-    jacobian[:, free] = slopes.T
-    return jacobian
+    return slopes.T
 
 
 def minimise(
@@ -120,12 +132,17 @@ def minimise(
     max_iterations: int = 100,
     watch: Callable[[float], object] = lambda value: None,
 ) -> Minimum:
-    """The minimum of Q nearest to `start`. The model is never evaluated outside the bounds.
+    """The minimum of Q nearest to `start`. The model is never evaluated outside the bounds or walls.
 
     Converged means that an undamped step promises to lower Q by less than `tolerance`. That step is still taken.
     """
     prior = objective.prior
     x, scale, damping = np.clip(start, prior.lower, prior.upper), prior.width, 0.0
+    if prior.periodic:
+        found = minimise(_unrolled(objective, x), x, tolerance=tolerance, max_iterations=max_iterations, watch=watch)
+        return replace(found, x=prior.wrap(found.x))
+    if not prior.region.allows(x[None])[0]:
+        raise FisherBiasError("The prior is zero at the fit's starting point. Choose another with `start`.")
     (residuals,), (value,) = objective.evaluate(x[None])
     if not np.isfinite(value):
         raise FisherBiasError("The model or the prior fails at the fit's starting point. Choose another with `start`.")
@@ -133,7 +150,7 @@ def minimise(
     is_slow = False
     for iteration in range(1, max_iterations + 1):
         jacobian = jacobian_at(objective, x, residuals, scale)
-        precision, gradient = _quadratic(objective, x, residuals, jacobian)
+        precision, gradient = quadratic_model(objective, x, residuals, jacobian)
         here = found = Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
         scale, used = np.minimum(prior.width, 30 * np.sqrt(inverse(_lifted(precision, prior)).diagonal())), scale
         if np.any(scale < used / 30) and iteration < min(4, max_iterations):
@@ -147,6 +164,18 @@ def minimise(
         is_slow = value - found.value < _RAPID * abs(value)
         x, residuals, value = found.x, found.residuals, found.value
     return found
+
+
+def _unrolled(objective: Objective, x: Array) -> Objective:
+    """The objective with room for each periodic parameter to pass the ends of its range."""
+    wrap = objective.prior.wrap
+    costs = tuple(replace(cost, function=composed(cost.function, wrap)) for cost in objective.costs)
+    return Objective(composed(objective.residuals, wrap), objective.prior.unrolled(x, 2), costs, objective.noisy)
+
+
+def pressed_walls(minimum: Minimum, prior: Prior) -> Array:
+    """The outward normals (walls, parameters) of the walls that hold a minimum back."""
+    return walled_step(_damped(minimum.precision, prior, 0), minimum.gradient, minimum.x, prior.region)[1]
 
 
 def _with_second_order(here: Minimum, visited: Sequence[tuple[Array, Array]], prior: Prior) -> Array:
@@ -202,7 +231,7 @@ def _descend(
 
 
 def _step(prior: Prior, x: Array, precision: Array, gradient: Array) -> Array:
-    return bounded_step(precision, gradient, prior.lower - x, prior.upper - x)
+    return walled_step(precision, gradient, x, prior.region)[0]
 
 
 def _damped(precision: Array, prior: Prior, damping: float) -> Array:
@@ -214,13 +243,14 @@ def _lifted(precision: Array, prior: Prior) -> Array:
     return precision + np.diag(12 / prior.width**2 + 1e-13 * precision.diagonal())
 
 
-def _quadratic(objective: Objective, x: Array, residuals: Array, jacobian: Array) -> tuple[Array, Array]:
+def quadratic_model(objective: Objective, x: Array, residuals: Array, jacobian: Array) -> tuple[Array, Array]:
+    """The Gauss-Newton precision and the gradient at `x`, as `Minimum` defines them."""
     prior = objective.prior
     precision, pull = prior.quadratic(x)
     precision, gradient = precision + jacobian.T @ jacobian, jacobian.T @ residuals - pull
     for cost in objective.costs:
-        steps = cost.natural_steps(x, prior.width, prior.lower, prior.upper) / 3
-        slope, hessian = cost.expand(x, steps, prior.lower, prior.upper)
+        steps = cost.natural_steps(x, prior.width, prior.lower, prior.upper, walls=prior.walls) / 3
+        slope, hessian = cost.expand(x, steps, prior.lower, prior.upper, walls=prior.walls)
         precision, gradient = precision + positive_part(hessian / 2, steps), gradient + slope / 2
     return precision, gradient
 

@@ -1,21 +1,24 @@
 """The results of `fit` and `predict`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from .base import GaussianResult, Result
-from .tables import Table, with_error
+from .tables import Table, as_limit, cell_text, with_error
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(GaussianResult):
-    """A best fit, with the errors of the Gaussian around it, cut at the priors' bounds.
+    """A best fit, with the errors of the Gaussian likelihood around it times the priors.
 
     `chi2` is the likelihoods' −2 ln L, without priors. `expected_gain` is what the last step was expected to win.
+    `at_bound` and `at_wall` name the parameters that the priors stop. Where the best fit is an end of a parameter's
+    posterior, `limits` holds its one-sided `upper` or `lower` limit and that limit's `level`. Its `sigma` is then the
+    width of what the prior leaves of the posterior, and no error bar.
     """
 
     kind = "fit"
@@ -27,6 +30,8 @@ class Fit(GaussianResult):
     expected_gain: float
     maximised: str
     at_bound: Sequence[str]
+    at_wall: Sequence[str] = ()
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @property
     def centre(self) -> Mapping[str, float]:
@@ -42,11 +47,14 @@ class Fit(GaussianResult):
         )
 
     def tables(self) -> list[Table]:
-        rows = [
-            [name, with_error(value, self.sigma[name]), "at its prior's bound" * (name in self.at_bound)]
-            for name, value in self.best_fit.items()
-        ]
-        return [Table("Best fit", ["parameter", "value", ""], rows)]
+        return [Table("Best fit", ["parameter", "value", ""], [self._row(name) for name in self.best_fit])]
+
+    def _row(self, name: str) -> list[str]:
+        value, sigma = self.best_fit[name], self.sigma[name]
+        place = "at its prior's bound" if name in self.at_bound else "at a wall of the prior" * (name in self.at_wall)
+        if name in self.limits:
+            return [name, as_limit(self.limits[name], sigma), f"best fit {cell_text(value)}, {place or 'at an edge'}"]
+        return [name, cell_text(value) if name in self.at_bound else with_error(value, sigma), place]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

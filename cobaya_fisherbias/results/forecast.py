@@ -12,10 +12,11 @@ from .tables import Table, in_sigma
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Forecast(GaussianResult):
-    """Errors and biases (fitted minus true) of the posterior within the priors' bounds.
+    """Errors and biases (fitted minus true) of the linearised likelihood times the exact priors.
 
-    `unbounded` holds `sigma`, `bias`, `prior_pull` and the covariance `matrix` without those bounds. `fisher` is the
-    likelihood's alone. `offsets` are the systematics' assumed minus true values, and `steps` the derivatives' steps.
+    `unbounded` holds `sigma`, `bias`, `prior_pull` and the covariance `matrix` without bounds or walls, and with
+    each prior replaced by a Gaussian. `fisher` is the likelihood's alone. `offsets` are the systematics' assumed minus
+    true values, and `steps` the derivatives' steps.
     """
 
     kind = "forecast"

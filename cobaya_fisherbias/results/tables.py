@@ -4,7 +4,7 @@ import html
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,12 @@ def with_error(value: float | None, error: float | None) -> str:
     if places > 6:
         return f"{value:.4e} ± {error:.1e}"
     return f"{round(value, max(places, 0)) + 0.0:.{max(places, 0)}f} ± {error:.{max(places, 0)}f}"
+
+
+def as_limit(limit: Mapping[str, float], error: float) -> str:
+    """`< upper (95%)` or `> lower (95%)`, to two significant digits of the posterior's width `error`."""
+    sign, value = ("<", limit["upper"]) if "upper" in limit else (">", limit["lower"])
+    return f"{sign} {with_error(value, error).split(' ± ')[0]} ({limit['level']:.0%})"
 
 
 def in_sigma(value: float | None, sigma: float | None = 1.0, sign: str = "+") -> str:
