@@ -1,5 +1,6 @@
 """Priors of every kind in forecasts and fits, against quadrature, rejection sampling and SciPy's minimisers."""
 
+from dataclasses import replace
 from inspect import getfullargspec
 
 import numpy as np
@@ -14,8 +15,10 @@ import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.bridge.analysis import Analysis
 from cobaya_fisherbias.inference.least_squares import Objective, laplace, minimise
+from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.region import Wall
+from cobaya_fisherbias.inference.weighting import Gaussian
 
 COVARIANCE = np.array([[1.0, -1.4, 0.3], [-1.4, 4.0, -0.5], [0.3, -0.5, 1.0]])
 PARAMS = {"a": flat(0, 40), "b": flat(0, 40), "c": flat(0, 40)}
@@ -144,6 +147,19 @@ def test_many_bounds_at_the_refs_halve_their_gaussians():
     params = {name: {"prior": {"min": 0, "max": 50}, "ref": 0} for name in names}
     forecast = fb.forecast(toy(lambda **p: [p[name] for name in names], np.zeros(10), params))
     assert list(forecast.sigma.values()) == pytest.approx([stats.halfnorm.std()] * 10, rel=0.015)
+
+
+def test_a_wall_among_many_correlated_parameters_near_their_bounds():
+    rng = np.random.default_rng(2)
+    design = rng.normal(size=(30, 50)) * 10 ** rng.uniform(-1, 1.7, (30, 1))
+    likelihood = Gaussian(design.T @ design + 1e-3 * np.eye(50), np.zeros(50), np.zeros(50))
+    box = Prior.flat(tuple(map(str, range(50))), -np.ones(50), np.ones(50))
+    halved = replace(box, walls=(Wall(lambda x: x[:, 0] + x[:, 1] <= 0, np.arange(2)),))
+    mean, covariance = posterior_moments(likelihood, halved)
+    # A plane through the centre of a symmetric distribution leaves its second moments as they are.
+    whole = posterior_moments(likelihood, box)[1]
+    assert np.sqrt(covariance.diagonal() + mean**2) == pytest.approx(np.sqrt(whole.diagonal()), rel=0.04)
+    assert mean[0] + mean[1] < -0.7 * np.sqrt(whole[:2, :2].sum())
 
 
 def test_many_shaped_priors_and_open_ranges_at_once():

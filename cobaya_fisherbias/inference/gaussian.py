@@ -75,15 +75,18 @@ def _propagate(precision: Array, pull: Array, lower: Array, upper: Array) -> tup
     return mean, covariance, site_precision, site_pull
 
 
-def draw_between(precision: Array, pulls: Array, lower: Array, upper: Array, unit: Array) -> tuple[Array, Array]:
+def draw_between(
+    precision: Array, pulls: Array, typical: Array, lower: Array, upper: Array, unit: Array
+) -> tuple[Array, Array]:
     """For each row of `pulls` and of the unit cube, a point of nearly that bounded Gaussian; and their ln densities.
 
     Axes are drawn in turn from truncated normals (Genz 1992). Each meets its own bounds exactly, and those of later
-    axes through their Gaussian factors, which keeps the weights even far in a tail.
+    axes through their Gaussian factors, which keeps the weights even far in a tail. The factors are those of
+    the `typical` pull.
     """
     if not len(precision):
         return unit, np.zeros(len(unit))
-    mean, _, site_precision, site_pull = _propagate(precision, np.median(pulls, axis=0), lower, upper)
+    mean, _, site_precision, site_pull = _propagate(precision, typical, lower, upper)
     site_pull = site_pull - (1 - _LOOK_AHEAD) * site_precision * mean
     site_precision = _LOOK_AHEAD * site_precision
     covariance = inverse(precision + np.diag(site_precision))

@@ -159,9 +159,10 @@ class _Target:
         """Draw the bounded parameters, given the `leading` ones. The ln weights are the Gaussian's over that draw's."""
         gaussian, lead = self.gaussian, self.lead
         origin, bounded = gaussian.origin[lead:], self.index[lead:]
-        pulls = gaussian.pull[lead:] - (leading - gaussian.origin[:lead]) @ gaussian.precision[:lead, lead:]
+        offsets, coupling = leading - gaussian.origin[:lead], gaussian.precision[:lead, lead:]
+        pulls, typical = (gaussian.pull[lead:] - each @ coupling for each in (offsets, np.median(offsets, axis=0)))
         bounds = (self.prior.lower[bounded] - origin, self.prior.upper[bounded] - origin)
-        moves, ln_density = draw_between(gaussian.precision[lead:, lead:], pulls, *bounds, unit)
+        moves, ln_density = draw_between(gaussian.precision[lead:, lead:], pulls, typical, *bounds, unit)
         points = np.hstack([leading, origin + moves])
         return points, -gaussian.cost(points) / 2 - ln_density
 
