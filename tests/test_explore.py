@@ -302,23 +302,27 @@ def test_a_prefix_changes_no_table(explored):
         assert [r["fom2"] for r in result.studies[study]] == pytest.approx(expected, rel=1e-6)
 
 
-@pytest.mark.parametrize("limits", [{"params": {"ns": flat(0.965, 0.003)}}])
-def test_bounds_and_walls_that_matter_are_named(limits):
-    info = shear(limits.get("params")) | {"prior": limits.get("prior", {})}
+@pytest.fixture(params=["bound", "wall"])
+def limited(request):
+    """Makes inputs with n_s > 0.964."""
+    if request.param == "bound":
+        return lambda **options: shear({"ns": {"prior": {"min": 0.964, "max": 1.2}, "ref": 0.965}}, **options)
+    return lambda **options: shear(**options) | {"prior": {"wall": "lambda ns: 0 if ns > 0.964 else -np.inf"}}
+
+
+def test_bounds_and_walls_that_matter_are_named(limited):
+    info = limited()
     result = fb.explore(info, on=ON, studies=["probes"])
     assert row(result, "probes", probes="shear")["fom2"] == pytest.approx(merit(shear()), rel=2e-3)
     assert any("leave out the priors' bounds and walls" in notice and "σ(ns)" in notice for notice in result.notices)
 
 
-def test_a_fit_at_a_bound_has_no_error_bar():
-    info = shear(
-        {"ns": {"prior": {"min": 0.96, "max": 1.2}, "ref": 0.965}}, truth={"baryons": {"model": "schneider15"}}
-    )
-    found = next(
-        r for r in fb.explore(info, on=ON, studies=["fits"]).to_dict()["studies"]["fits"] if r["parameter"] == "ns"
-    )
-    assert found["map"] == pytest.approx(0.96)
-    assert (found["map_sigma"], found["map_from_ml"], found["note"]) == (None, None, "at its prior's bound")
+def test_a_fit_at_a_bound_or_wall_has_no_error_bar(limited):
+    result = fb.explore(limited(truth={"baryons": {"model": "schneider15"}}), on=ON, studies=["fits"])
+    amplitude, tilt = result.to_dict()["studies"]["fits"]
+    assert tilt["map"] == pytest.approx(0.964, abs=1e-4)
+    assert (tilt["map_sigma"], tilt["map_from_ml"], tilt["note"]) == (None, None, "at a bound or wall")
+    assert amplitude["map_sigma"] > 0
 
 
 def test_the_promise_holds_where_the_cuts_change_the_baryonic_modes(tmp_path):

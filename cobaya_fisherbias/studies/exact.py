@@ -8,12 +8,14 @@ from ..bridge.emulation import Emulation
 from ..bridge.fitting import find_minimum
 from ..errors import FisherBiasError
 from ..inference.gaussian import covariance_of
-from ..inference.least_squares import Minimum, laplace
+from ..inference.least_squares import Minimum, laplace, pressed_walls
 from ..inference.prior import Prior
 from ..lensing.gaussian import gaussian_covariance
 from .explorer import Explorer, Row
 
 _COSMOLOGIES, _DRAWS_EACH = 24, 8
+# A parameter with less than this share of a wall's normal runs along that wall, within rounding.
+_ALONG_WALL = 1e-3
 
 
 def both_fits(explorer: Explorer) -> tuple[Minimum, Minimum]:
@@ -26,14 +28,14 @@ def both_fits(explorer: Explorer) -> tuple[Minimum, Minimum]:
 def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Row]:
     """ML, MAP, and Eq. B1's prediction of the MAP from the ML: (F + Π)⁻¹(F θ_ML + Π μ) (Table 4).
 
-    A value at its prior's bound has no error bar. The prediction needs a likelihood that peaks inside the bounds.
+    A value at a bound or wall has no error bar. The prediction needs a likelihood that peaks inside them.
     """
     prior = explorer.analysis.prior
     if not (likelihood.converged and posterior.converged):
         raise FisherBiasError("a fit did not converge; run `fisherbias fit` to see where it stops")
     precision, pull = prior.quadratic(likelihood.x)
     predicted = likelihood.x + covariance_of(likelihood.precision + precision, prior.names) @ pull
-    stuck = [_at_bound(minimum.x, prior) for minimum in (likelihood, posterior)]
+    stuck = [_held_back(minimum, prior) for minimum in (likelihood, posterior)]
     errors = [
         np.where(at_bound, np.nan, np.sqrt(laplace(minimum, prior)[1].diagonal()))
         for minimum, at_bound in zip((likelihood, posterior), stuck, strict=True)
@@ -46,13 +48,18 @@ def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Ro
         "map": posterior.x,
         "map_sigma": errors[1],
         "map_from_ml": np.where(stuck[0].any(), np.nan, predicted),
-        "note": ["at its prior's bound" if at_bound else "" for at_bound in stuck[0] | stuck[1]],
+        "note": ["at a bound or wall" if at_bound else "" for at_bound in stuck[0] | stuck[1]],
     }
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _at_bound(point: Array, prior: Prior) -> Array:
-    return np.isclose(np.minimum(point - prior.lower, prior.upper - point) / prior.width, 0)
+def _held_back(minimum: Minimum, prior: Prior) -> Array:
+    """The mask of the parameters that a bound or a wall stops."""
+    prior = prior.unrolled(minimum.x)
+    clearance = np.minimum(minimum.x - prior.lower, prior.upper - minimum.x)
+    normals = pressed_walls(minimum, prior) * prior.width
+    on_wall = ~np.isclose(normals / np.linalg.norm(normals, axis=1, keepdims=True), 0, atol=_ALONG_WALL)
+    return np.isclose(clearance / prior.width, 0) | on_wall.any(axis=0)
 
 
 def log_posterior(explorer: Explorer, posterior: Minimum) -> list[Row]:

@@ -36,7 +36,7 @@ class Explorer:
         self.jacobian = linearisation.parts.raw[self.rows, :size]
         self.others = [other for other in (*analysis.blocks, *analysis.opaque) if other != name]
         self.external = self._external_information()
-        self.prior_precision = analysis.prior.quadratic(linearisation.point[:size])[0]
+        self.prior_precision = analysis.prior.quadratic(linearisation.point[:size], broad=True)[0]
         gradients = np.vstack([np.eye(size), linearisation.parts.derived[:, :size]])
         self.gradients = dict(zip((*analysis.names, *linearisation.derived_names), gradients, strict=True))
         self.on = [choice(each, self.gradients, "on") for each in on]
