@@ -85,7 +85,7 @@ def _parts(item: Any) -> list[Any]:
     if type(item) in (dict, MappingProxyType):
         return list(item.items())
     if type(item) is np.ndarray and not item.dtype.hasobject:
-        return [repr(item.dtype), item.shape, hashlib.sha256(item.tobytes()).digest()]
+        return [repr(item.dtype), item.shape, hashlib.sha256(np.ascontiguousarray(item).data).digest()]
     if isinstance(item, ModuleType):
         return _library_name(item.__name__) if is_installed(item) else _attributes(vars(item))
     if isinstance(item, type):

@@ -41,7 +41,7 @@ def _plain(item: Any, code: CodeState) -> Any:
     if type(item) is np.ndarray and item.dtype == object:
         return _plain(item.tolist(), code)
     if type(item) is np.ndarray and item.dtype == float and item.shape in ((item.size,), item.shape[:1] * 2):
-        return hashlib.sha256(item.tobytes()).hexdigest()
+        return hashlib.sha256(np.ascontiguousarray(item).data).hexdigest()
     if isinstance(item, Mapping) and not callable(item):
         return {repr(_plain(key, code)): _plain(each, code) for key, each in item.items()}
     if is_dataclass(item) and type(item).__module__.startswith(f"{PACKAGE}."):
