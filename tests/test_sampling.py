@@ -151,6 +151,14 @@ def test_a_finished_chain_stays_until_its_successor_is_finished(tmp_path):
     assert cobaya.load_samples(str(prefix))[0].mean()[0] == pytest.approx(1, abs=0.05)
 
 
+def test_a_checkpoint_that_does_not_fit_on_the_disk_is_an_error_and_no_crash(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
+    code = f"import cobaya; {limit}; cobaya.run({short_chain(tmp_path / 'toy')}, no_mpi=True)"
+    done = run("python", "-B", "-c", code)
+    assert done.returncode == 1
+    assert "toy.nautilus.hdf5': File too large" in done.stdout
+
+
 def test_force_does_not_delete_an_input_that_is_named_like_a_chain(tmp_path):
     (mask := tmp_path / "toy_1.txt").write_text("1 1")
     info = quick(mask=str(mask)) | {"sampler": {NAUTILUS: None}, "output": str(tmp_path / "toy")}

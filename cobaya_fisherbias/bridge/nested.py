@@ -1,10 +1,12 @@
 """A Nautilus run on a Cobaya model, with checkpoints that a kill cannot damage."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 from typing import Any
+from unittest.mock import patch
 
 import h5py
 import nautilus
@@ -15,7 +17,7 @@ from scipy.special import logsumexp
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from ..formats.checkpoint_notes import write_notes
+from ..formats.checkpoint_notes import add_notes
 from ..formats.files import written_aside
 from ..inference.importance import ImportanceSampler
 from ..inference.transport import Transport
@@ -139,13 +141,17 @@ class NestedRun:
         arrays = {"probes": points[best], "values": values[best]}
         if self.guide:
             arrays |= self.guide.arrays
+        # HDF5 crashes the process on a full disk, so the file is made in memory. Nautilus itself takes only a path.
+        image = io.BytesIO()
         with written_aside(self._checkpoint) as aside:
-            sampler.write(aside, overwrite=True)
-            with h5py.File(aside, "r+") as file:
+            with patch("nautilus.sampler.h5py", File=lambda *_: h5py.File(image, "w")):
+                sampler.write(aside)
+            with h5py.File(image, "r+") as file:
                 group = file.create_group("fisherbias")
                 group.attrs.update(format_version=FORMAT_VERSION, fingerprint=self._fingerprint)
                 group.update(arrays)
-            write_notes(aside, self._notes)
+            add_notes(image, self._notes)
+            aside.write_bytes(image.getbuffer())
 
     def run(
         self, *, n_eff: float, f_live: float | None = None, n_like_max: float = np.inf, interval: float = 60

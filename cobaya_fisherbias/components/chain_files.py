@@ -1,7 +1,7 @@
 """The files of a Nautilus chain under Cobaya's prefix. A finished chain stays until its successor is finished."""
 
 import hashlib
-import shutil
+import io
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from cobaya.output import Output
 from cobaya.yaml import yaml_dump
 
 from ..bridge.input_files import files_of_model
-from ..formats.checkpoint_notes import read_notes, write_notes
+from ..formats.checkpoint_notes import add_notes, read_notes
 from ..formats.files import require_replaceable, written_aside
 from ..formats.staging import Staging
 from .collection import write_collection
@@ -82,8 +82,9 @@ class ChainFiles:
             hashes[_SAMPLES_HASH] = _hash(path)
 
         def write_checkpoint(path: Path) -> None:
-            shutil.copyfile(self.checkpoint, path)
-            write_notes(path, hashes)
+            image = io.BytesIO(self.checkpoint.read_bytes())
+            add_notes(image, hashes)
+            path.write_bytes(image.getbuffer())
 
         with Staging(file_of(output, "nautilus")) as staging:
             for ending, content in infos.items():

@@ -1,6 +1,7 @@
 """Small files that are kept inside an HDF5 checkpoint."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 
 import h5py
@@ -9,8 +10,8 @@ import numpy as np
 _GROUP = "fisherbias_notes"
 
 
-def write_notes(checkpoint: Path, notes: Mapping[str, bytes]) -> None:
-    """Add these notes, by name, to an existing checkpoint."""
+def add_notes(checkpoint: BytesIO, notes: Mapping[str, bytes]) -> None:
+    """Add these notes, by name, to a checkpoint in memory."""
     with h5py.File(checkpoint, "r+") as file:
         file.require_group(_GROUP).update({name: np.frombuffer(note, np.uint8) for name, note in notes.items()})
 
