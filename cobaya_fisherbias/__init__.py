@@ -20,7 +20,7 @@ _EXPORTS = {
     "validate": "analyses.validate",
     "explore": "analyses.explore",
     "reweight": "analyses.reweight",
-    "Systematic": "tension.catalogue",
+    "Systematic": "tension.systematic",
     "load_result": "formats.saved",
     "FisherBiasError": "errors",
 }

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +11,17 @@ from ..bridge.analysis import Analysis
 from ..bridge.emulation import Emulation
 from ..bridge.fingerprint import digest
 from ..bridge.inputs import Source
-from ..errors import FisherBiasError, choice, listed, number
+from ..errors import FisherBiasError, listed, number
 from ..formats.posteriors import Posterior
 from ..formats.saved import Output
 from ..formats.summaries import read_posterior
-from ..inference.gaussian import significance
-from ..results.explanation import Candidate, Explanation
-from ..tension.catalogue import Systematic, default_catalogue
+from ..results.explanation import Explanation
+from ..tension.choosing import choose_systematics, contaminations, refuse_cosmological
 from ..tension.framing import Framing, Sides
 from ..tension.hypothesis import Hypothesis, emulation_for
-from ..tension.problems import DataProblem, Problem
-from ..tension.search import search
+from ..tension.problems import DataProblem
+from ..tension.search import Findings, search
+from ..tension.systematic import Systematic
 from .job import Prefix, job
 
 
@@ -52,7 +50,7 @@ def explain(
 
     `systematic` names parameters or catalogue entries to invert for jointly. Without it the whole catalogue is
     ranked, together with your own `candidates` and `contaminated` vectors. `prior` is {name: (mean, σ)}.
-    With `blind`, no absolute cosmology is shown or saved.
+    With `blind`, no absolute cosmology is shown or saved. Of real data, only the order of the candidates is.
     """
     if observed is not None and shift:
         raise FisherBiasError("Got both --observed and --shift. They are two ways to say the same; keep one.")
@@ -70,11 +68,10 @@ def explain(
         listed(on),
     )
     with job(source, output, force) as run:
-        extra = [
-            *listed(candidates),
-            *(Systematic(Path(path).stem, vector=path, sigma=1.0) for path in listed(contaminated)),
-        ]
+        extra = [*listed(candidates), *contaminations(listed(contaminated))]
         systematics = choose_systematics(run.analysis, listed(systematic), extra, prior or {})
+        if sides.reference:
+            refuse_cosmological(run.analysis, systematics)
         vectors = [run.analysis.other_vector(t.vector) for s in systematics for t in s.terms if t.vector is not None]
         summaries = [(side.names, side.mean, side.covariance, side.is_best_fit) for side in sides.posteriors]
         settings = [summaries, observed is None, sides.shift, sides.on, [s.terms for s in systematics], vectors, blind]
@@ -89,16 +86,30 @@ def explain(
             blind=blind,
             cache=cache,
         )
-        files.save_result(result)
-        if files.base:
-            from ..report.tension import plot_ranking, plot_tension
-
-            files.save_text("md", f"{result.ranking().markdown()}")
-            files.save_text("tex", result.ranking().latex())
-            files.save("png", lambda path: plot_tension(path, result, sides.observed, sides.reference))
-            if len(result.candidates) > 1:
-                files.save("ranking.png", lambda path: plot_ranking(path, result))
+        if blind and _is_real(run.analysis, sides):
+            result = result.without_numbers()
+        _save(files, result, sides)
         return result
+
+
+def _is_real(analysis: Analysis, sides: Sides) -> bool:
+    """Whether the observed side is a measurement. A mock's truth and a given shift are known to whoever ran it."""
+    if sides.observed or sides.shift:
+        return sides.observed is not None
+    mocks = [name for name, like in analysis.two_points.items() if like.setup.is_mock]
+    return len(mocks) < len(analysis.model.likelihood)
+
+
+def _save(files: Output, result: Explanation, sides: Sides) -> None:
+    files.save_result(result)
+    files.save_text("md", result.ranking().markdown())
+    files.save_text("tex", result.ranking().latex())
+    if files.base and not result.withheld:
+        from ..report.tension import plot_ranking, plot_tension
+
+        files.save("png", lambda path: plot_tension(path, result, sides.observed, sides.reference))
+        if len(result.candidates) > 1:
+            files.save("ranking.png", lambda path: plot_ranking(path, result))
 
 
 def _stem(sides: Sides) -> str:
@@ -112,47 +123,6 @@ def _stem(sides: Sides) -> str:
     labels = [label(side) if side else "" for side in (sides.observed, sides.reference)]
     parts = [labels[0] or ("shift" if sides.shift else None), labels[1] and f"vs_{labels[1]}"]
     return "-".join(["explain", *filter(None, parts)])
-
-
-def choose_systematics(
-    analysis: Analysis, named: Sequence[str | Systematic], extra: Sequence[Systematic], priors: Mapping[str, Any]
-) -> list[Systematic]:
-    """The one joint systematic that was `named`, or else the catalogue and the `extra` ones."""
-    catalogue = {entry.name: entry for entry in (*default_catalogue(analysis), *extra)}
-    parameters = list(dict.fromkeys([*analysis.model.parameterization.input_params(), *analysis.neutral]))
-
-    def resolve(name: str | Systematic) -> Systematic:
-        if isinstance(name, Systematic):
-            return name
-        if name in analysis.derived_names and name not in parameters:
-            raise FisherBiasError(
-                f"systematic: {name} is a derived parameter, so it cannot be set. Name one of the inputs."
-            )
-        if choice(name, [*catalogue, *parameters], "systematic") in catalogue:
-            return catalogue[name]
-        feedback = catalogue.get("baryonic_feedback")
-        if feedback and feedback.terms[0].adds_feedback and name == feedback.terms[0].name:
-            return Systematic(name, terms=[feedback.terms[0].without_prior()], family="baryons")
-        return Systematic(name, parameters=name)
-
-    chosen = [reduce(add, map(resolve, named))] if named else list(catalogue.values())
-    if not chosen:
-        raise FisherBiasError(
-            "The catalogue is for the TwoPoint likelihood. For others, name parameters with --systematic."
-        )
-    known = {name for entry in chosen for name in (entry.name, *(term.name for term in entry.terms))}
-    checked = {}
-    for name, given in priors.items():
-        if len(listed(given)) != 2:
-            raise FisherBiasError(f"prior: {name}: got {given!r}, expected (mean, sigma).")
-        checked[choice(name, sorted(known), "prior")] = (
-            number(given[0], f"prior: {name}"),
-            number(given[1], f"prior: {name}", above=0),
-        )
-    chosen = [entry.with_priors(checked) for entry in chosen]
-    if not named and (bare := [entry.name for entry in chosen if any(term.sigma is None for term in entry.terms)]):
-        raise FisherBiasError(f"Ranking by evidence needs a prior, and {bare[0]} has none. Give it a `sigma`.")
-    return chosen
 
 
 def explanation(
@@ -171,15 +141,14 @@ def explanation(
     framing = Framing(
         emulation, sides, own_start=saved.get("own"), trained=trained or ("own" in saved if is_data else bool(saved))
     )
-    problem, candidates = search(framing, [Hypothesis(emulation, each) for each in systematics], named=named)
+    findings = search(framing, [Hypothesis(emulation, each) for each in systematics], named=named)
     if cache:
         emulation.save(cache, **({} if framing.own_start is None else {"own": framing.own_start}))
-    return _result(emulation.analysis, sides, problem, candidates, blind=blind)
+    return _result(emulation.analysis, sides, findings, blind=blind)
 
 
-def _result(
-    analysis: Analysis, sides: Sides, problem: Problem, candidates: list[Candidate], *, blind: bool
-) -> Explanation:
+def _result(analysis: Analysis, sides: Sides, findings: Findings, *, blind: bool) -> Explanation:
+    problem = findings.problem
     names, is_data = problem.frame.names, isinstance(problem, DataProblem)
 
     def named(values: Any) -> dict[str, float]:
@@ -188,7 +157,7 @@ def _result(
     def side(label: str, values: Any, covariance: Any) -> dict[str, Any]:
         return {"label": label, "covariance": covariance} | ({} if blind else {"values": named(values)})
 
-    notices = [*analysis.notices, *(notice for each in sides.posteriors for notice in each.notices)]
+    notices = [*findings.notices, *analysis.notices, *(notice for each in sides.posteriors for notice in each.notices)]
     for each in sides.posteriors:
         if len(names) > 1 and not each.correlated.issuperset(names):
             notices.append(
@@ -196,8 +165,8 @@ def _result(
             )
     observed_label = sides.observed.label if sides.observed else "best fit" if is_data else "given shift"
     return Explanation(
-        tension_sigma=significance(problem.before - problem.floor, problem.dof),
-        candidates=candidates,
+        tension_sigma=problem.tension,
+        candidates=findings.candidates,
         compared=names,
         shift=named(problem.shift),
         tension_by_parameter=named(np.abs(problem.shift) / np.sqrt(problem.covariance.diagonal())),

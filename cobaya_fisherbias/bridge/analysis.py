@@ -157,7 +157,7 @@ class Analysis:
         options: Mapping[str, Any] | None = None,
         linear: bool = False,
     ) -> Pipeline:
-        """A new inner model, on a surrogate if `standin` is given, with `options` of `TwoPoint` replaced."""
+        """A new inner model, on a surrogate if `standin` is given, with `options` replaced, by likelihood."""
         info = deepcopy_where_possible(self.info)
         for name in free:
             refuse_fixed_argument(self.model, name, "parameter")
@@ -168,7 +168,7 @@ class Analysis:
                 info["params"][name] = {"value": constants.get(shared, f"lambda {shared}: {shared}"), "derived": False}
         for name in self.two_points:
             given = info["likelihood"][name]
-            given.update(options or {}, shared=replace(given["shared"], linear=linear))
+            given.update((options or {}).get(name, {}), shared=replace(given["shared"], linear=linear))
         if standin is not None:
             ((_, camb),) = info["theory"].items()
             info["theory"] = {"cobaya_fisherbias.Surrogate": {**camb, "standin": standin}}
@@ -194,7 +194,9 @@ class Analysis:
     def objective(self, pipeline: Pipeline, prior: Prior | None = None) -> Objective:
         """−2 ln(posterior) of the run's data."""
         return Objective(
-            lambda points: self.whiten(pipeline(points).vectors - self.data) if self.blocks else points[:, :0],
+            lambda points: (
+                self.whiten(pipeline(points, tolerant=True).vectors - self.data) if self.blocks else points[:, :0]
+            ),
             prior or self.prior,
             self.opaque_costs(pipeline),
             noisy=pipeline.is_noisy,

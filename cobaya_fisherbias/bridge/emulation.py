@@ -66,8 +66,7 @@ class Emulation:
         """The exact and the emulated outputs at fresh points. Afterwards they, and `also`, join the training runs."""
         emulated = self.cheap(points)
         exact = self.learn(points if also is None else np.vstack([points, also]))
-        size = len(points)
-        return Outputs(exact.vectors[:size], exact.chi2[:size], exact.derived[:size], []), emulated
+        return exact.select(np.arange(len(points))), emulated
 
     def _coordinates(self, points: Array) -> Array:
         assert self.standin is not None

@@ -30,6 +30,10 @@ class Outputs:
     derived: Array
     observed: list[Any]
 
+    def select(self, rows: Array) -> "Outputs":
+        """The outputs at some of the points."""
+        return Outputs(self.vectors[rows], self.chi2[rows], self.derived[rows], [self.observed[row] for row in rows])
+
 
 class Pipeline:
     """Points hold the run's sampled parameters followed by the `free` ones.
@@ -73,6 +77,14 @@ class Pipeline:
     def reaches(self, likelihoods: Sequence[str]) -> Array:
         """The mask of parameters on which any of these likelihoods may depend."""
         return self._feeding([self.model.likelihood[name] for name in likelihoods])
+
+    def camb_inputs_moved_by(self, name: str) -> set[str]:
+        """The inputs of CAMB that the free parameter `name` is, or that lambdas compute from it."""
+        target = self._targets[self.names.index(name, len(self.sampled))]
+        moved = {target, *self.model.parameterization.sampled_input_dependence()[target]}
+        # Cobaya keeps the transfer functions in a component of their own.
+        parts = [self.camb, self.model.theory["camb.transfers"]]
+        return moved & {each for part in parts for each in part.input_params}
 
     def _forget(self) -> None:
         self._version = getattr(self._standin, "version", None)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.patches import Patch
 
 from ..formats.posteriors import Posterior
-from ..results.explanation import TENSION_THRESHOLD, Explanation
+from ..results.explanation import TENSION_THRESHOLD, UNANSWERED, Explanation
 from ..results.labels import latex_label
 from .style import COLOURS, as_text, figure
 from .triangle import chain_for_getdist, triangle
@@ -57,8 +57,8 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
 
 
 def plot_ranking(path: Path, result: Explanation) -> None:
-    """Evidence, tension left and distance from the prior, for each candidate that has a response."""
-    found = [candidate for candidate in result.candidates if candidate.status != "no_response"]
+    """Evidence, tension left and distance from the prior, for each candidate that has an answer."""
+    found = [candidate for candidate in result.candidates if candidate.status not in UNANSWERED]
     rows, colours = np.arange(len(found)), [_STATUS[candidate.status][1] for candidate in found]
     columns = {
         "ln_evidence": "ln B against no systematic",

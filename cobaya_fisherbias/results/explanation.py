@@ -1,7 +1,7 @@
 """The result of `explain`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from .base import Record, Result
 from .tables import Table, cell_text, in_sigma, with_error
 
 TENSION_THRESHOLD = 2.0  # σ
+_DECISIVE_EVIDENCE = 5.0  # in ln B, on Jeffreys's scale
+# What is said of each status that comes with no numbers, where the full verdict must be withheld.
+UNANSWERED = {"no_response": "No response.", "unconverged": "Did not converge.", "failed": "Failed."}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -22,6 +25,9 @@ class Candidate(Record):
     would report; `tension_with_misfit_sigma` also counts how much worse or better it would fit. `ln_evidence` is
     relative to no systematic. `chi2_left` is what the systematic would add to the χ² of the assumed model's fit.
     `track` (steps, compared) is the shift as it grows from nothing to `value`.
+
+    A value at the edge of the range searched has no `error`. It has an entry in `limits`, with a `lower` or an `upper`
+    limit at 1σ. Under a `status` in `UNANSWERED` there are no errors at all.
     """
 
     name: str
@@ -29,7 +35,7 @@ class Candidate(Record):
     value: Mapping[str, float | None]
     error: Mapping[str, float | None]
     linear_value: Mapping[str, float | None]
-    tension_left_sigma: float
+    tension_left_sigma: float | None
     status: str
     verdict: str
     source: str
@@ -39,6 +45,7 @@ class Candidate(Record):
     angle_deg: float | None = None
     chi2_left: float | None = None
     interval: Mapping[str, Any] | None = None
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     second_value: Mapping[str, float | None] | None = None
     linear_error: Mapping[str, float | None] | None = None
     linear_by_parameter: Mapping[str, Any] = field(default_factory=dict)
@@ -52,13 +59,33 @@ class Candidate(Record):
     def value_text(self) -> str:
         """One line a parameter, or one for all where they move together by the same amount."""
         known = [name for name, value in self.value.items() if value is not None]
-        texts = {
-            name: f"{'+=' if name in self.offsets else '='} {with_error(self.value[name], self.error[name])}"
-            for name in known
-        }
-        if len(known) > 1 and len(set(texts.values())) == 1:
+        texts = {name: self._value_words(name) for name in known}
+        stems = {name.rpartition("_")[0] for name in known}
+        if len(known) > 1 and len(set(texts.values())) == len(stems) == 1:
             return f"{known[0]}..{known[-1].rsplit('_', 1)[-1]} {texts[known[0]]}"
         return "\n".join(f"{name} {text}" for name, text in texts.items()) or "-"
+
+    def _value_words(self, name: str) -> str:
+        if name in self.limits:
+            ((side, limit),) = self.limits[name].items()
+            return f"{'offset ' * (name in self.offsets)}{'>' if side == 'lower' else '<'} {limit:.3g}"
+        return f"{'+=' if name in self.offsets else '='} {with_error(self.value[name], self.error[name])}"
+
+    def without_numbers(self) -> "Candidate":
+        """What remains of the candidate in a blind result."""
+        nothing = dict.fromkeys(self.value)
+        return Candidate(
+            name=self.name,
+            family=self.family,
+            source=self.source,
+            value=nothing,
+            error=nothing,
+            linear_value=nothing,
+            tension_left_sigma=None,
+            status=self.status if self.status in UNANSWERED else "withheld",
+            verdict=UNANSWERED.get(self.status, "Withheld."),
+            converged=self.converged,
+        )
 
     def linear_text(self) -> str:
         """The linear answer, line by line as in `value_text`."""
@@ -76,10 +103,12 @@ class Explanation(Result):
 
     `observed` and `reference` hold a `label`, a `covariance` and, unless `blind`, the `values`. `matched` tells what
     each side calls the compared parameters. `form` is `data` or `shift`.
+
+    In a result that is `withheld`, only the order of the candidates remains, and `tension_sigma` is None.
     """
 
     kind = "explain"
-    tension_sigma: float
+    tension_sigma: float | None
     candidates: Sequence[Candidate]
     compared: Sequence[str]
     shift: Mapping[str, float]
@@ -92,6 +121,7 @@ class Explanation(Result):
     form: str
     blind: bool
     labels: Mapping[str, str]
+    withheld: bool = False
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Explanation":
@@ -102,12 +132,33 @@ class Explanation(Result):
         by_name = {candidate.name: candidate for candidate in self.candidates}
         return by_name[choice(name, by_name, "candidate")]
 
+    def without_numbers(self) -> "Explanation":
+        """The order of the candidates alone.
+
+        With the reference known, a shift, a tension or the value that a systematic needs each give the fitted cosmology
+        away. So do the errors, which scale with it, and a verdict, which says whether it agrees with the reference.
+        """
+        return replace(
+            self,
+            tension_sigma=None,
+            candidates=[candidate.without_numbers() for candidate in self.candidates],
+            shift={},
+            tension_by_parameter={},
+            projection={},
+            degrees_of_freedom=len(self.compared),
+            observed={"label": self.observed["label"]},
+            reference={"label": self.reference["label"]},
+            withheld=True,
+        )
+
     def to_getdist(self, side: str = "observed") -> Any:
         """The `observed` or `reference` side as a GetDist Gaussian; relative to the reference if blind."""
         from getdist.gaussian_mixtures import GaussianND
 
         from .labels import latex_label
 
+        if self.withheld:
+            raise FisherBiasError("This result is blind, and holds neither side.")
         summary = getattr(self, choice(side, ("observed", "reference"), "side"))
         if not np.any(summary["covariance"]):
             raise FisherBiasError("The reference is a point, not a distribution.")
@@ -123,26 +174,37 @@ class Explanation(Result):
         return np.array([self.shift[name] + self.projection[name] for name in self.compared]) * (side == "observed")
 
     def headline(self) -> str:
+        lost = [candidate.name for candidate in self.candidates if not candidate.converged]
+        return self._finding() + f" No answer was found for {', '.join(lost)}." * bool(lost)
+
+    def _finding(self) -> str:
+        if self.tension_sigma is None:
+            return "Blind: the tension and all values are withheld, since each would give the fitted cosmology away."
         tension = f"{self.tension_sigma:.1f}σ in {', '.join(self.compared)}"
-        best = self.candidates[0]
+        best, alone = self.candidates[0], len(self.candidates) == 1
         if self.tension_sigma < TENSION_THRESHOLD:
             text = f"There is no significant tension ({tension})."
-            if (best.ln_evidence or 0) > 5:
+            if (best.ln_evidence or 0) > _DECISIVE_EVIDENCE:
                 text += f" The data do, however, favour {best.name} (ln B = {best.ln_evidence:.0f})."
-            elif len(self.candidates) == 1 and best.status != "no_response":
+            elif alone and best.status not in UNANSWERED:
                 text += f" The shift corresponds to {_one_line(best)}."
             return text
         if good := [candidate for candidate in self.candidates if candidate.status == "explains"]:
             others = f" So could {', '.join(candidate.name for candidate in good[1:4])}." * (len(good) > 1)
-            name = f"{good[0].name}: " * (len(self.candidates) > 1)
+            name = "" if alone else f"{good[0].name}: "
             return f"The tension is {tension}. It could be explained by {name}{_one_line(good[0])}.{others}"
-        if len(self.candidates) == 1:
+        if best.status in UNANSWERED:
+            return f"The tension is {tension}." + f" {best.verdict}" * alone
+        if alone:
             return f"The tension is {tension}. Best value: {_one_line(best)}. {best.verdict}"
         leader = f"The evidence is highest for {best.name}. {best.verdict}"
         return f"Nothing plausible explains the tension of {tension}. {leader}"
 
     def ranking(self) -> Table:
         """All candidates with all their numbers."""
+        if self.withheld:
+            places = [[place, c.name, UNANSWERED.get(c.status, "")] for place, c in enumerate(self.candidates, 1)]
+            return Table("Candidates, best first.", ["place", "systematic", ""], places)
         header = [
             "systematic",
             "value needed",
@@ -172,6 +234,9 @@ class Explanation(Result):
         )
 
     def tables(self) -> list[Table]:
+        if self.withheld:
+            return [self.ranking()]
+
         def side(summary: Mapping[str, Any], index: int, name: str) -> list[Any]:
             return (
                 []

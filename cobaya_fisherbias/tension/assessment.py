@@ -1,6 +1,7 @@
 """One candidate against one problem: the value needed, its error, and the evidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +10,23 @@ from ..bridge.analysis import no_effect
 from ..errors import FisherBiasError
 from ..inference.gaussian import inverse, significance
 from ..inference.inversion import angle_between, invert_linear, too_many
-from ..inference.least_squares import Minimum, Objective, laplace, minimise
+from ..inference.least_squares import Minimum
 from ..inference.prior import Prior
 from ..results.explanation import Candidate
 from .hypothesis import Hypothesis
 from .problems import Problem, ShiftProblem
 from .shifts import Shifter
+from .solving import amplitude_precision, profile_interval, solve
 from .verdicts import verdict
 
 _UNMEASURED = 50.0  # an amplitude whose error is this many times its typical size has no response
+_AT_EDGE = 1e-3  # an amplitude this near to an end of its range, in its typical size, has stopped there
+_RIVAL_CHI2 = 4.0  # a second minimum within 2σ of the first cannot be ruled out
 _TRACK = (0.25, 0.5, 0.75, 1.0)
+
+
+class _NoUniqueAnswer(FisherBiasError):
+    """The amplitudes are degenerate, and have no priors to tell them apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,222 +38,220 @@ class Assessment:
     visited: Array
 
 
-def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array]:
-    """Up to two separate minima of the rough objective. Alignments and feedback can have more than one."""
-    rough, start = (
-        Objective(problem.rough(shifter), amplitudes, noisy=shifter.hypothesis.pipeline.is_noisy),
-        shifter.hypothesis.start,
-    )
-    seeds = [start, -start] if start.any() else [start]
-    if len(start) <= 2 and not shifter.hypothesis.pipeline.is_heavy:
-        # Densest near the assumed value.
-        axes = np.clip(
-            amplitudes.spread[:, None] * np.sinh(np.linspace(-3, 3, 41 if len(start) == 1 else 11)),
-            amplitudes.lower[:, None],
-            amplitudes.upper[:, None],
-        )
-        grid = np.unique(np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(start)), axis=0)
-        values = rough.evaluate(grid)[1]
-        dips = np.flatnonzero((values < np.append(np.inf, values[:-1])) & (values <= np.append(values[1:], np.inf)))
-        seeds += list(grid[dips[np.argsort(values[dips])[:3]]])
-    found: list[Minimum] = []
-    for _ in range(len(start) + 1):
-        before = found[0].value if found else np.inf
-        found += [minimise(rough, seed, tolerance=0.01, max_iterations=25) for seed in seeds]
-        found.sort(key=lambda m: m.value)
-        if len(start) <= 2 or shifter.hypothesis.pipeline.is_heavy or found[0].value > before - 1:
-            break
-        seeds = _other_valleys(rough, found[0])
-    best = found[0]
-    rivals = [
-        m for m in found if (m.x - best.x) @ best.precision @ (m.x - best.x) > 4 and m.value < 2 * best.value + 25
-    ]
-    return [best.x, *(rival.x for rival in rivals[:1])]
+@dataclass(frozen=True, eq=False)
+class _Estimate:
+    """The amplitudes needed: the minimum `best`, their `covariance`, and the minima that rival it.
+
+    `posterior` is the minimum under the amplitudes' prior, if they have one. It is also `best` if `uses_prior`.
+    """
+
+    best: Minimum
+    amplitudes: Array
+    covariance: Array
+    interval: tuple[float, float] | None
+    rivals: list[Array]
+    posterior: Minimum | None
+    uses_prior: bool
 
 
-def _other_valleys(rough: Objective, best: Minimum) -> list[Array]:
-    """Rival minima along single amplitudes, with the residuals taken as quadratic in each, as they are in b2."""
-    prior, seeds = rough.prior, []
-    steps = np.diag(0.2 * prior.spread * np.where(best.x < (prior.lower + prior.upper) / 2, 1, -1))
-    here, *moved = rough.residuals(best.x + np.vstack([0 * best.x, steps, 2 * steps]))
-    for index, (step, near, far) in enumerate(zip(steps, moved, moved[len(steps) :], strict=False)):
-        bend = (far - 2 * near + here) / 2
-        terms = np.array([here, near - here - bend, bend])
-        t = (np.linspace(prior.lower[index], prior.upper[index], 2001) - best.x[index]) / step[index]
-        powers = t[:, None] ** np.arange(3)
-        values = np.sum(powers @ (terms @ terms.T) * powers, axis=1)
-        dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
-        seeds += [best.x + t[i] * step for i in dips if abs(t[i]) > 0.5 and values[i] < 4 * here @ here + 100]
-    return seeds
+def assess(problem: Problem, hypothesis: Hypothesis, *, named: bool) -> Assessment:
+    """The candidate's numbers, or the reason why it has none. Its failure stops no other candidate.
+
+    With `named`, the user asked for this candidate alone, and a question that can have no answer is an error.
+    """
+    if not hypothesis.terms:
+        return _no_response(problem, hypothesis, "the fit absorbs it whole")
+    shifter = Shifter(problem.frame, hypothesis)
+    if named:
+        _require_answerable(problem, shifter)
+    try:
+        return _assess(problem, shifter)
+    except Exception as error:  # a user's own function may raise anything
+        if named and isinstance(error, _NoUniqueAnswer):
+            raise
+        return without_answer(problem, hypothesis, "failed", f"Failed: {_cause(error)}")
 
 
-def _information(minimum: Minimum, objective: Objective, lead: int) -> Array:
-    """The amplitudes' precision matrix after the other parameters are marginalised."""
-    prior, precision = objective.prior, minimum.precision
-    free = np.flatnonzero((prior.upper > prior.lower)[:lead])
-    if not free.size:
-        return precision[lead:, lead:]
-    columns = (each[free] for each in (prior.lower, prior.upper, prior.mean, prior.sigma, prior.spread))
-    others = Prior(tuple(np.take(prior.names, free)), *columns)  # type: ignore[arg-type]
-    block = replace(
-        minimum, x=minimum.x[free], precision=precision[np.ix_(free, free)], gradient=minimum.gradient[free]
-    )
-    coupling = precision[free, lead:]
-    return precision[lead:, lead:] - coupling.T @ laplace(block, others)[1] @ coupling
+def _cause(error: Exception) -> str:
+    text = str(error) if isinstance(error, FisherBiasError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
 
 
-def _profile_interval(objective: Objective, best: Minimum, sigma: float) -> tuple[float, float]:
-    """Where Q, minimised over all else, has risen by 1 on either side of a single amplitude."""
-    prior, ends = objective.prior, []
-    for sign in (-1, 1):
-        distance, start = sigma, best.x
-        for _ in range(4):
-            value = np.clip(best.x[-1] + sign * distance, prior.lower[-1], prior.upper[-1])
-            held = replace(prior, lower=np.append(prior.lower[:-1], value), upper=np.append(prior.upper[:-1], value))
-            if not np.isfinite(objective.evaluate(np.append(start[:-1], value)[None])[1][0]):
-                break
-            found = minimise(replace(objective, prior=held), start, tolerance=0.01)
-            rise, start = max(found.value - best.value, 0.1), found.x
-            distance = abs(value - best.x[-1]) / np.sqrt(rise)
-            if 0.7 < rise < 1.4 or value in (prior.lower[-1], prior.upper[-1]):
-                break
-        ends.append(float(np.clip(best.x[-1] + sign * distance, prior.lower[-1], prior.upper[-1])))
-    return ends[0], ends[1]
-
-
-def _no_response(problem: Problem, hypothesis: Hypothesis, why: str) -> Assessment:
+def without_answer(problem: Problem, hypothesis: Hypothesis, status: str, words: str, **known: Any) -> Assessment:
+    """A candidate that has no error bar, and no numbers but the `known` ones."""
     assert hypothesis.systematic is not None
-    nothing, tension = hypothesis.by_parameter(None), significance(problem.before - problem.floor, problem.dof)
+    nothing = hypothesis.by_parameter(None)
+    defaults: dict[str, Any] = {"value": nothing, "error": nothing, "linear_value": nothing, "tension_left_sigma": None}
     candidate = Candidate(
         name=hypothesis.systematic.name,
         family=hypothesis.systematic.family,
         source=hypothesis.systematic.source,
-        value=nothing,
-        error=nothing,
-        linear_value=nothing,
-        tension_left_sigma=tension,
-        status="no_response",
-        verdict=f"No response: {why}.",
+        status=status,
+        verdict=words,
+        converged=status == "no_response",
+        **defaults | known,
     )
     return Assessment(candidate, problem.before, problem.visited[:0])
 
 
-def assess(problem: Problem, hypothesis: Hypothesis, *, named: bool) -> Assessment:
-    """With `named`, the user asked for this candidate, and one that has no effect at all is an error."""
-    if not hypothesis.terms:
-        return _no_response(problem, hypothesis, "the fit absorbs it whole")
-    shifter, search, prior, lead = (
-        Shifter(problem.frame, hypothesis),
-        hypothesis.search,
-        hypothesis.prior,
-        len(problem.lead),
+def _no_response(problem: Problem, hypothesis: Hypothesis, why: str) -> Assessment:
+    return without_answer(
+        problem, hypothesis, "no_response", f"No response: {why}.", tension_left_sigma=problem.tension
     )
-    nudged = hypothesis.start + 0.1 * search.spread * np.where(search.upper > 0.1 * search.spread, 1, -1)
-    vectors = shifter.noiseless(np.vstack([nudged, nudged + np.diag(nudged - hypothesis.start)]))
-    idle = [
-        term.name
-        for term, vector in zip(hypothesis.terms, vectors[1:], strict=True)
-        if np.array_equal(vector, vectors[0])
-    ]
-    if idle and named:
+
+
+def _is_underdetermined(problem: Problem, hypothesis: Hypothesis) -> bool:
+    return isinstance(problem, ShiftProblem) and len(hypothesis.terms) > len(problem.shift)
+
+
+def _require_answerable(problem: Problem, shifter: Shifter) -> None:
+    hypothesis = shifter.hypothesis
+    if idle := _idle_terms(shifter):
         raise no_effect(idle)
-    if len(idle) == len(hypothesis.terms):
+    if _is_underdetermined(problem, hypothesis) and hypothesis.prior is None:
+        raise too_many(hypothesis.search.names, len(problem.shift))
+
+
+def _idle_terms(shifter: Shifter) -> list[str]:
+    """The terms that leave the model as it is, even while the others are switched on."""
+    hypothesis, search = shifter.hypothesis, shifter.hypothesis.search
+    nudge = 0.1 * search.spread * np.where(search.upper >= -search.lower, 1, -1)
+    nudged = hypothesis.start + nudge
+    base, *moved = shifter.noiseless(np.vstack([nudged, nudged + np.diag(nudge)]))
+    return [term.name for term, vector in zip(hypothesis.terms, moved, strict=True) if np.array_equal(vector, base)]
+
+
+def _assess(problem: Problem, shifter: Shifter) -> Assessment:
+    hypothesis = shifter.hypothesis
+    if len(_idle_terms(shifter)) == len(hypothesis.terms):
         return _no_response(problem, hypothesis, "it does not change these data")
-    if isinstance(problem, ShiftProblem) and len(search.names) > len(problem.shift) and prior is None:
-        raise too_many(search.names, len(problem.shift))
-
-    def solve(amplitudes: Prior, starts: list[Array]) -> list[Minimum]:
-        objective = problem.objective(shifter, amplitudes)
-        found = [minimise(objective, start, tolerance=1e-3, max_iterations=30) for start in starts]
-        # Between solutions that fit equally well, the one nearer to the assumed model wins.
-        return sorted(found, key=lambda m: m.value + 0.01 * np.sum((m.x[lead:] / search.spread) ** 2))
-
-    def from_scratch(amplitudes: Prior) -> list[Array]:
-        return [np.append(problem.lead, start) for start in _starts(problem, shifter, amplitudes)]
-
-    objective, units = problem.objective(shifter, search), np.outer(search.spread, search.spread)
-    posterior = solve(prior, from_scratch(prior))[0] if prior else None
-    underdetermined = isinstance(problem, ShiftProblem) and len(search.names) > len(problem.shift)
-    found = [] if underdetermined else solve(search, from_scratch(search))
-    own = np.diag(prior.sigma**-2.0) if prior else 0
-    information = _information(found[0], objective, lead) if found else _information(posterior, objective, lead) - own  # type: ignore[arg-type]
-    measured = np.linalg.eigvalsh(information * units) > _UNMEASURED**-2
-    if len(measured) == 1 and not measured[0] and abs(problem.before - found[0].value) > 0.5:
-        # The shift has a turning point here. The profile will give the error.
-        information, measured = 1 / units, np.array([True])
-    if not measured.any():
+    if (estimate := _estimate(problem, shifter)) is None:
         return _no_response(problem, hypothesis, "the fit absorbs it, or the data hardly feel it")
-    if not measured.all() and posterior is None:
-        raise FisherBiasError(
-            f"{', '.join(search.names)} shift the fit in the same direction, so there is no unique answer. Name fewer, "
-            "or give each a prior with --prior NAME=MEAN+-SIGMA."
-        )
-    from_prior = underdetermined or not measured.all()
-    best = posterior if from_prior else found[0]
-    assert best is not None and hypothesis.systematic is not None
-    amplitudes = best.x[lead:]
-    covariance = inverse(information + own if from_prior else information)
-    errors, interval = np.sqrt(covariance.diagonal()), None
-    if len(amplitudes) == 1 and not from_prior:
-        interval = _profile_interval(objective, best, errors[0])
-        errors = np.array([(interval[1] - interval[0]) / 2])
-    value = float(objective.evaluate(best.x[None])[1][0])
-    refit_floor, refit_point = problem.refit_floor(shifter, best.x)
+    best, amplitudes = estimate.best, estimate.amplitudes
+    refit = problem.refit(shifter, best.x)
+    if not all(minimum.converged for minimum in (best, estimate.posterior, refit) if minimum):
+        words = "Did not converge: the value is where the search stopped."
+        stopped_at = {"value": hypothesis.by_parameter(amplitudes), "offsets": hypothesis.offsets}
+        return without_answer(problem, hypothesis, "unconverged", words, **stopped_at)
+    value = float(problem.objective(shifter, hypothesis.search).evaluate(best.x[None])[1][0])
     numbers = {
-        "tension_left_sigma": significance(value - refit_floor, problem.dof),
+        "tension_left_sigma": significance(value - (refit.value if refit else problem.floor), problem.dof),
         "tension_with_misfit_sigma": significance(value - problem.floor, problem.dof),
-        **_plausibility(problem, posterior, objective, prior, amplitudes),
+        **_values(hypothesis, estimate),
+        **_plausibility(problem, shifter, estimate),
         **_geometry(problem, shifter, amplitudes),
-        **_linear(problem, shifter, amplitudes, prior if from_prior else None),
+        **_linear(problem, shifter, amplitudes, hypothesis.prior if estimate.uses_prior else None),
     }
-    at_limit = bool(
-        np.any(np.minimum(amplitudes - search.lower, search.upper - amplitudes) < 1e-3 * search.spread)
-        and amplitudes.any()
-    )
-    rivals = [m for m in found[1:] if m.value < best.value + 4 and np.any(np.abs(m.x[lead:] - amplitudes) > 2 * errors)]
-    # Loosely measured amplitudes may stray far from their prior, although values near it would do.
-    near_prior = significance(posterior.value - min(refit_floor, problem.floor), problem.dof) if posterior else None
-    status, words = verdict(
-        problem, numbers, near_prior, at_limit=at_limit, converged=best.converged, second=bool(rivals)
-    )
-    ends = [hypothesis.by_parameter(np.array([end])) for end in interval or ()]
+    status, words = verdict(problem, numbers)
+    assert hypothesis.systematic is not None
     candidate = Candidate(
         name=hypothesis.systematic.name,
         family=hypothesis.systematic.family,
         source=hypothesis.systematic.source,
-        value=hypothesis.by_parameter(amplitudes),
-        error=hypothesis.by_parameter(errors, is_error=True),
-        interval={name: (ends[0][name], ends[1][name]) for name in ends[0]} if ends else None,
-        second_value=hypothesis.by_parameter(rivals[0].x[lead:]) if rivals else None,
-        offsets=hypothesis.offsets,
-        coherent=len(amplitudes) == 1,
-        uses_prior=from_prior,
-        converged=bool(best.converged),
         status=status,
         verdict=words,
-        **numbers,  # type: ignore[arg-type]
+        **numbers,
     )
-    solution = best.x if lead else np.append(problem.frame.reference, amplitudes)
-    fitted = problem.frame.assumed.emulation_points(shifter.latest[None])[: 0 if lead else 1]
-    points = [solution] if refit_point is None else [solution, refit_point]
-    return Assessment(candidate, value, np.vstack([hypothesis.emulation_points(np.array(points)), fitted]))
+    if refit:
+        visited = hypothesis.emulation_points(np.array([best.x, refit.x]))
+    else:
+        true_point = hypothesis.emulation_points(np.append(problem.frame.reference, amplitudes)[None])
+        visited = np.vstack([true_point, problem.frame.assumed.emulation_points(shifter.latest[None])])
+    return Assessment(candidate, value, visited)
 
 
-def _plausibility(
-    problem: Problem, posterior: Minimum | None, objective: Objective, prior: Prior | None, amplitudes: Array
-) -> dict[str, float | None]:
-    """ln B against no systematic, by Laplace's method, and how far the value needed lies from its prior."""
-    if prior is None or posterior is None:
-        return {}
-    units = np.outer(prior.sigma, prior.sigma)
-    occam = np.linalg.slogdet(_information(posterior, objective, len(problem.lead)) * units)[1]
+def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
+    """The amplitudes without their prior or, where the data cannot fix them all, under it. None if they fix none."""
+    hypothesis, lead = shifter.hypothesis, len(problem.lead)
+    search, prior = hypothesis.search, hypothesis.prior
+    objective, units = problem.objective(shifter, search), np.outer(search.spread, search.spread)
+    posterior = solve(problem, shifter, prior)[0] if prior else None
+    prior_precision = np.diag(prior.sigma**-2.0) if prior else 0
+    found = [] if _is_underdetermined(problem, hypothesis) else solve(problem, shifter, search)
+    if found:
+        precision = amplitude_precision(found[0], objective, lead)
+    else:
+        assert posterior is not None
+        precision = amplitude_precision(posterior, objective, lead) - prior_precision
+    measured = np.linalg.eigvalsh(precision * units) > _UNMEASURED**-2
+    if len(measured) == 1 and not measured[0] and abs(problem.before - found[0].value) > 0.5:
+        # The shift has a turning point here. The profile will give the error.
+        precision, measured = 1 / units, np.array([True])
+    if not measured.any():
+        return None
+    if not (found and measured.all()):
+        if posterior is None:
+            raise _NoUniqueAnswer(
+                f"{', '.join(search.names)} shift the fit in the same direction, so there is no unique answer. Name "
+                "fewer, or give each a prior with --prior NAME=MEAN+-SIGMA."
+            )
+        covariance = inverse(precision + prior_precision)
+        return _Estimate(posterior, posterior.x[lead:], covariance, None, [], posterior, uses_prior=True)
+    best, covariance, interval = found[0], inverse(precision), None
+    if len(search.names) == 1 and best.converged:
+        interval = profile_interval(objective, best, covariance[0, 0] ** 0.5)
+        # At an end of the range only the inner side of the profile exists.
+        sides = 1 if _edges(search, best.x[lead:]).any() else 2
+        covariance = np.array([[((interval[1] - interval[0]) / sides) ** 2]])
+    apart = 2 * np.sqrt(covariance.diagonal())
+    rivals = [
+        other.x[lead:]
+        for other in found[1:]
+        if other.value < best.value + _RIVAL_CHI2 and np.any(np.abs(other.x - best.x)[lead:] > apart)
+    ]
+    return _Estimate(best, best.x[lead:], covariance, interval, rivals, posterior, uses_prior=False)
+
+
+def _edges(search: Prior, amplitudes: Array) -> Array:
+    """−1 where an amplitude has stopped at the lower end of its range, +1 at the upper end, and otherwise 0."""
+    near = _AT_EDGE * search.spread
+    return 1 * (search.upper - amplitudes < near) - 1 * (amplitudes - search.lower < near)
+
+
+def _values(hypothesis: Hypothesis, estimate: _Estimate) -> dict[str, Any]:
+    """The estimate by parameter name. A value at the edge of its range gets a one-sided limit, and no error."""
+    amplitudes, sigma = estimate.amplitudes, np.sqrt(estimate.covariance.diagonal())
+    edges = _edges(hypothesis.search, amplitudes)
+    errors = hypothesis.by_parameter(sigma, is_error=True)
+    inner_ends = hypothesis.by_parameter(amplitudes - edges * sigma)
+    limits = {
+        name: {"lower" if edge > 0 else "upper": inner_ends[name]}
+        for name, edge in hypothesis.by_parameter(edges, is_error=True).items()
+        if edge
+    }
+    ends = [hypothesis.by_parameter(np.array([end])) for end in estimate.interval or ()]
     return {
-        "ln_evidence": float(problem.before - posterior.value - occam) / 2,
-        "prior_distance_sigma": significance(float(prior.cost(amplitudes[None])[0]), len(amplitudes)),
+        "value": hypothesis.by_parameter(amplitudes),
+        "error": errors | dict.fromkeys(limits),
+        "limits": limits,
+        "interval": {name: (ends[0][name], ends[1][name]) for name in ends[0]} if ends else None,
+        "second_value": hypothesis.by_parameter(estimate.rivals[0]) if estimate.rivals else None,
+        "offsets": hypothesis.offsets,
+        "coherent": len(amplitudes) == 1,
+        "uses_prior": estimate.uses_prior,
     }
 
 
-def _geometry(problem: Problem, shifter: Shifter, amplitudes: Array) -> dict[str, object]:
+def _plausibility(problem: Problem, shifter: Shifter, estimate: _Estimate) -> dict[str, float]:
+    """ln B against no systematic, by Laplace's method, and how far the value needed lies from its prior.
+
+    That distance is (ψ − μ)ᵀ (Σ_prior + Σ_ψ)⁻¹ (ψ − μ) as a number of σ, since the value has an error of its own. A
+    value found under the prior has been pulled towards it already, and is measured by the prior's width alone.
+    """
+    prior, posterior = shifter.hypothesis.prior, estimate.posterior
+    if prior is None or posterior is None:
+        return {}
+    precision = amplitude_precision(posterior, problem.objective(shifter, shifter.hypothesis.search), len(problem.lead))
+    occam = np.linalg.slogdet(precision * np.outer(prior.sigma, prior.sigma))[1]
+    gap = estimate.amplitudes - prior.mean
+    covariance = np.diag(prior.sigma**2) + (0 if estimate.uses_prior else estimate.covariance)
+    return {
+        "ln_evidence": float(problem.before - posterior.value - occam) / 2,
+        "prior_distance_sigma": significance(float(gap @ inverse(covariance) @ gap), len(gap)),
+    }
+
+
+def _geometry(problem: Problem, shifter: Shifter, amplitudes: Array) -> dict[str, Any]:
     """The path along which the systematic moves the fit as it grows to the value needed."""
     hypothesis = shifter.hypothesis
     shifter.latest = shifter.origin[0].x
@@ -259,7 +265,7 @@ def _geometry(problem: Problem, shifter: Shifter, amplitudes: Array) -> dict[str
     }
 
 
-def _linear(problem: Problem, shifter: Shifter, amplitudes: Array, prior: Prior | None) -> dict[str, object]:
+def _linear(problem: Problem, shifter: Shifter, amplitudes: Array, prior: Prior | None) -> dict[str, Any]:
     """The paper's answer, with its derivatives at the truth: the reference, and the exact value of the systematic."""
     hypothesis = shifter.hypothesis
     try:

@@ -14,11 +14,11 @@ from ..formats.posteriors import Posterior
 from ..inference.gaussian import covariance_of, inverse
 from ..inference.importance import ImportanceSampler
 from ..inference.least_squares import Minimum, Objective, laplace, minimise
-from .catalogue import describe
 from .comparison import choose_compared, effective_parameters, gradients, quantity_table
 from .hypothesis import Hypothesis
 from .problems import DataProblem, Problem, ShiftProblem, Tie, root_precision
 from .shifts import Frame, Shifter
+from .systematic import describe
 
 _PIN = 0.01  # a pinned derived parameter is held to this share of its error
 

@@ -15,7 +15,7 @@ from ..errors import FisherBiasError
 from ..inference.curvature import Cost
 from ..inference.prior import Prior
 from ..lensing.nuisance import needs_one_loop
-from .catalogue import Systematic, Term, describe
+from .systematic import Systematic, Term, describe
 
 
 class Hypothesis:
@@ -29,7 +29,7 @@ class Hypothesis:
         self.emulation, self.analysis, self.systematic = emulation, emulation.analysis, systematic
         analysis = self.analysis
         given = systematic.terms if systematic else ()
-        named = [name for term in given for name in term.parameters]
+        named = [name for term in given for name in (*term.parameters, *term.replaces)]
         if twice := [name for name in named if named.count(name) > 1]:
             raise FisherBiasError(f"{twice[0]} is part of two of the systematics named. Leave one out.")
         # An offset on a parameter that is sampled under a flat prior changes nothing that the fit does not undo.
@@ -37,6 +37,8 @@ class Hypothesis:
         self.absorbed = [term for term in given if term.parameters and flat.issuperset(term.parameters)]
         self.terms = [term for term in given if term not in self.absorbed]
         self.parameters = [name for term in self.terms for name in term.parameters]
+        self._replaced = {name: value for term in self.terms for name, value in term.replaces.items()}
+        self._free = [*self.parameters, *self._replaced]
         self.nested = not any(term.adds_feedback for term in self.terms)
         self._spread = np.array([[name in term.parameters for name in self.parameters] for term in self.terms], float)
         self._spread = self._spread.reshape(len(self.terms), len(self.parameters))
@@ -45,11 +47,25 @@ class Hypothesis:
     def pipeline(self) -> Pipeline:
         if self.systematic is None:
             return self.emulation.pipeline()
-        options: dict[str, Any] = {}
-        if not self.nested:
-            like = next(iter(self.analysis.two_points.values()))
-            options["baryons"] = {**(like.baryons or {}), "model": "hmcode"}
-        return self.emulation.pipeline(self.parameters, options)
+        if fixed := [name for name in self._replaced if not _can_be_set(self.analysis, name)]:
+            raise FisherBiasError(
+                f"{self.systematic.name} replaces the feedback of {fixed[0]}, which `extra_args` holds fixed. "
+                "Move it to `params`."
+            )
+        options = {
+            name: {"baryons": {**(like.baryons or {}), "model": "hmcode"}} for name, like in self._with_feedback.items()
+        }
+        return self.emulation.pipeline(self._free, options)
+
+    @property
+    def _with_feedback(self) -> dict[str, Any]:
+        """The likelihoods to which this hypothesis adds feedback."""
+        return {name: self.analysis.two_points[name] for term in self.terms for name in term.adds_feedback}
+
+    def tabulate_feedback(self) -> None:
+        """Run CAMB now for any feedback that is added, so that each worker need not in each round."""
+        for like in self._with_feedback.values():
+            like.shared_state().hmcode()
 
     @cached_property
     def _priors(self) -> tuple[Prior, Prior | None]:
@@ -67,9 +83,11 @@ class Hypothesis:
             return size, -100 * size, 100 * size, term.mean or 0.0, sigma
         index = self.parameters.index(term.parameters[0])
         at_refs = self.pipeline.inputs(self.pipeline.centre)[term.parameters[0]]
-        _, size, (low, high) = describe(term.parameters[0], at_refs)
+        _, size, (low, high) = describe(self.analysis.plain_name(term.parameters[0]), at_refs)
+        # Steps and first guesses go by this size, so a prior wider than the range must not set it.
+        size = min(term.sigma or size, (high - low) / 4)
         centred = term.mean is None or (self.pipeline.is_offset[index] and not term.mean_is_offset)
-        return term.sigma or size, low, high, 0.0 if centred else term.mean - self.pipeline.assumed[index], sigma  # type: ignore[operator]
+        return size, low, high, 0.0 if centred else term.mean - self.pipeline.assumed[index], sigma  # type: ignore[operator]
 
     @property
     def search(self) -> Prior:
@@ -85,15 +103,21 @@ class Hypothesis:
 
     def _pipeline_points(self, points: Array) -> Array:
         size = len(self.analysis.names)
-        return np.hstack([points[:, :size], self.pipeline.assumed + points[:, size:] @ self._spread])
+        own = np.hstack([points[:, :size], np.tile(self.pipeline.assumed, (len(points), 1))])
+        own[:, size : size + len(self.parameters)] += points[:, size:] @ self._spread
+        for column, (name, value) in enumerate(self._replaced.items(), size + len(self.parameters)):
+            # The input may sample or compute this parameter, so the way to `value` differs from point to point.
+            own[:, column] += value - np.array([self.pipeline.inputs(point)[name] for point in own])
+        return own
 
     def emulation_points(self, points: Array) -> Array:
         """The points at which the surrogate is used, as its own training points."""
         own, size = self._pipeline_points(points), len(self.analysis.names)
         free = np.tile(self.emulation.exact.assumed, (len(points), 1))
+        reaching = _may_reach_camb(self.terms)
         for column, name in enumerate(self.emulation.free):
-            if name in self.parameters and self.nested:
-                free[:, column] = own[:, size + self.parameters.index(name)]
+            if name in reaching:
+                free[:, column] = own[:, size + self._free.index(name)]
         return np.hstack([own[:, :size], free])
 
     @cached_property
@@ -150,21 +174,29 @@ class Hypothesis:
     @property
     def offsets(self) -> list[str]:
         """The parameters whose value is an additive offset, because the input samples or computes them."""
-        moved = self.pipeline.is_offset if self.parameters else np.zeros(0, bool)
-        return [name for term in self.absorbed for name in term.parameters] + np.compress(
-            moved, self.parameters
-        ).tolist()
+        moved = self.pipeline.is_offset[: len(self.parameters)] if self.parameters else np.zeros(0, bool)
+        absorbed = [name for term in self.absorbed for name in term.parameters]
+        return absorbed + np.compress(moved, self.parameters).tolist()
+
+
+def _may_reach_camb(terms: Sequence[Term]) -> list[str]:
+    """The parameters that these terms set, but for added feedback, which is a factor on CAMB's power."""
+    return [name for term in terms for name in (term.replaces if term.adds_feedback else term.parameters)]
+
+
+def _can_be_set(analysis: Analysis, name: str) -> bool:
+    return name in analysis.info["params"] or name in analysis.neutral
 
 
 def emulation_for(analysis: Analysis, systematics: Sequence[Systematic]) -> Emulation:
     """One surrogate for all candidates: it also varies those of their parameters that reach CAMB."""
-    names = {p: None for s in systematics for term in s.terms if not term.adds_feedback for p in term.parameters}
+    terms = [term for systematic in systematics for term in systematic.terms]
+    names = list(dict.fromkeys(_may_reach_camb(terms)))
+    replaced = {name for term in terms for name in term.replaces}
+    fitted = set(np.compress(analysis.prior.is_flat, analysis.names)) - replaced
     # Our likelihood's own parameters need no test, which saves building a model for them.
     own = {name for like in analysis.two_points.values() for name in like.neutral}
-    others = [
-        name
-        for name in names
-        if name not in own and (name not in analysis.fiducial or not analysis.prior.is_flat[analysis.names.index(name)])
-    ]
+    held = {name for name in replaced if not _can_be_set(analysis, name)}
+    others = [name for name in names if name not in own | fitted | held]
     reaching = analysis.pipeline(others).is_cosmological[len(analysis.names) :] if others else np.zeros(0, bool)
     return Emulation(analysis, np.compress(reaching, others).tolist(), linear=any(map(needs_one_loop, names)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
-from ..inference.gaussian import inverse
+from ..inference.gaussian import inverse, significance
 from ..inference.least_squares import Minimum, Objective, minimise
 from ..inference.prior import Prior
 from .hypothesis import Hypothesis
@@ -68,6 +68,16 @@ class Problem:
     def covariance(self) -> Array:
         return self.observed_covariance + self.reference_covariance
 
+    @property
+    def tension(self) -> float:
+        """The tension without a systematic, in σ."""
+        return significance(self.before - self.floor, self.dof)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fits behind `before` and `floor` have converged."""
+        return True
+
     def objective(self, shifter: Shifter, amplitudes: Prior) -> Objective:
         """Q over `lead` and the amplitudes."""
         raise NotImplementedError
@@ -85,9 +95,9 @@ class Problem:
         """The shift in the observed summary, and the Δχ² left in the fit."""
         return shifter.shift(amplitudes)
 
-    def refit_floor(self, shifter: Shifter, solution: Array) -> tuple[float, Array | None]:
-        """`floor` once the analysis assumes the solution's amplitudes, and the point where it is reached."""
-        return self.floor, None
+    def refit(self, shifter: Shifter, solution: Array) -> Minimum | None:
+        """The fit of the data alone once the analysis assumes the solution's amplitudes; None without data."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +112,10 @@ class DataProblem(Problem):
     @property
     def lead(self) -> Array:
         return self.joint.x
+
+    @property
+    def converged(self) -> bool:
+        return self.joint.converged and self.own.converged
 
     def objective(self, shifter: Shifter, amplitudes: Prior) -> Objective:
         return self.tie.objective(self.frame, shifter.hypothesis, self.data, amplitudes)
@@ -121,12 +135,11 @@ class DataProblem(Problem):
 
         return residuals
 
-    def refit_floor(self, shifter: Shifter, solution: Array) -> tuple[float, Array | None]:
+    def refit(self, shifter: Shifter, solution: Array) -> Minimum:
         amplitudes = solution[len(self.lead) :]
         held = replace(shifter.hypothesis.search, lower=amplitudes, upper=amplitudes)
         untied = Tie(self.tie.centre, 0 * self.tie.root, shifter.hypothesis.analysis.prior)
-        minimum = minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), solution, tolerance=0.01)
-        return minimum.value, minimum.x
+        return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), solution, tolerance=0.01)
 
 
 @dataclass(frozen=True, eq=False)

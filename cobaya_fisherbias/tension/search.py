@@ -1,75 +1,97 @@
-"""Solves for all candidates on one surrogate, and checks that surrogate against CAMB where the answers lie."""
+"""Solves for all candidates on one surrogate, and again for those at whose answers it proves to be off."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from ..arrays import Array
 from ..bridge.emulation import Emulation
-from ..bridge.training import teach
 from ..bridge.workers import parallel_map
-from ..errors import FisherBiasError
-from ..results.explanation import Candidate
-from .assessment import Assessment, assess
+from ..results.explanation import UNANSWERED, Candidate
+from .assessment import Assessment, assess, without_answer
 from .framing import Framing
 from .hypothesis import Hypothesis
 from .problems import Problem
+from .verification import verify
 
-_ROUNDS = 8
-_CHECKS = 4
-# The model vector must be right to this many σ, and less strictly for a candidate that is far from the best anyway.
-_TOLERANCE, _SLACK = 0.06, 0.05
+_ROUNDS = 8  # of solving and training; a surrogate that can settle has mostly done so in half as many
+_DECISIVE = 5.0  # σ; what a tension has beyond this changes no conclusion, and need not be as exact
 
 
-def search(framing: Framing, hypotheses: Sequence[Hypothesis], *, named: bool) -> tuple[Problem, list[Candidate]]:
-    """The problem, and the candidates in the order of their evidence; those without a response come last."""
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The problem, the candidates from best to worst, and `notices` on how far the tension itself can be trusted."""
+
+    problem: Problem
+    candidates: list[Candidate]
+    notices: list[str]
+
+
+def search(framing: Framing, hypotheses: Sequence[Hypothesis], *, named: bool) -> Findings:
+    """Assess every hypothesis. One whose answer the surrogate never gets right is marked as unconverged."""
     for hypothesis in hypotheses:
-        if not hypothesis.nested:
-            # Tabulated once, here, and not by each worker in each round.
-            next(iter(framing.analysis.two_points.values())).shared_state().hmcode()
+        hypothesis.tabulate_feedback()
     # The largest go first, so that the cores finish together.
-    hypotheses = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
+    pending = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
+    problem, problem_miss = framing(), None
+    found: dict[Hypothesis, Assessment] = {}
+    for _ in range(_ROUNDS):
+        found |= zip(pending, parallel_map(partial(assess, problem, named=named), pending, "Systematics"), strict=True)
+        best = min(each.value for each in found.values())
+        groups = [(found[each].visited, np.sqrt(found[each].value - best)) for each in pending]
+        if problem_miss is None:
+            # The problem's own points are checked with the first answers: mostly all pass, and that saves runs.
+            problem_miss, *misses = _worst_misses(framing.emulation, [_points_of(problem), *groups])
+            if problem_miss:
+                problem, problem_miss = _settle(framing)
+                continue
+        else:
+            misses = _worst_misses(framing.emulation, groups)
+        missed = {hypothesis: miss for hypothesis, miss in zip(pending, misses, strict=True) if miss}
+        if not (pending := list(missed)):
+            break
+    for hypothesis, miss in missed.items():
+        words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
+        found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
+    candidates = [each.candidate for each in sorted(found.values(), key=_rank)]
+    return Findings(problem, candidates, _doubts(problem, problem_miss))
+
+
+def _points_of(problem: Problem) -> tuple[Array, float]:
+    return problem.visited, max(problem.tension - _DECISIVE, 0)
+
+
+def _worst_misses(emulation: Emulation, groups: Sequence[tuple[Array, float]]) -> list[float]:
+    """For each group of points, with its distance from mattering, the largest error that `verify` does not allow."""
+    sizes = [len(points) for points, _ in groups]
+    distances = np.repeat([distance for _, distance in groups], sizes)
+    misses = verify(emulation, np.vstack([points for points, _ in groups]), distances)
+    return [float(part.max(initial=0)) for part in np.split(misses, np.cumsum(sizes)[:-1])]
+
+
+def _settle(framing: Framing) -> tuple[Problem, float]:
+    """The problem on a surrogate that is right at its fits or, failing that, also the error that remains."""
     for _ in range(_ROUNDS):
         problem = framing()
-        found = parallel_map(partial(assess, problem, named=named), hypotheses, "Systematics")
-        if _verified(framing.emulation, problem, found):
-            return problem, [each.candidate for each in sorted(found, key=_rank)]
-    raise FisherBiasError(
-        "The surrogate of CAMB does not settle where the solutions lie. Narrow the widest cosmological priors, or name "
-        "fewer systematics with --systematic."
-    )
+        (miss,) = _worst_misses(framing.emulation, [_points_of(problem)])
+        if not miss:
+            break
+    return problem, miss
 
 
-def _rank(found: Assessment) -> tuple[bool, float]:
-    candidate = found.candidate
-    return candidate.status == "no_response", found.value if candidate.ln_evidence is None else -candidate.ln_evidence
+def _doubts(problem: Problem, miss: float | None) -> list[str]:
+    notices = []
+    if miss:
+        notices.append(f"The surrogate of CAMB stays {miss:.2g}σ off at the fits, and the tension may be off as much.")
+    if not problem.converged:
+        notices.append("A fit without any systematic did not converge, so the tension is only approximate.")
+    return notices
 
 
-def _verified(emulation: Emulation, problem: Problem, found: Sequence[Assessment]) -> bool:
-    """Run CAMB at the least known of the points used. If the surrogate was off, train it around all of them."""
-    if not emulation.active:
-        return True
-    best = min(each.value for each in found)
-    points = np.vstack([problem.visited, *(each.visited for each in found)])
-    excess = np.repeat(
-        [0, *(each.value - best for each in found)], [len(problem.visited), *(len(each.visited) for each in found)]
-    )
-    allowed = _TOLERANCE + _SLACK * np.sqrt(excess)
-    order = np.argsort(-emulation.uncertainty(points) / allowed)
-    distinct = np.sort(np.unique(points[order][:, emulation.exact.is_cosmological], axis=0, return_index=True)[1])
-    rows = order[distinct[:_CHECKS]]
-    exact, emulated = emulation.check(points[rows])
-    errors = np.linalg.norm(emulation.analysis.whiten(exact.vectors - emulated.vectors), axis=1)
-    if emulation.analysis.opaque:
-        columns = [list(emulation.analysis.model.likelihood).index(name) for name in emulation.analysis.opaque]
-        errors += np.abs((exact.chi2 - emulated.chi2)[:, columns].sum(axis=1)) / 2
-    if np.all(errors < allowed[rows]):
-        return True
-    # Neighbours fix the slopes too, on which the position of a minimum depends.
-    generator, width = np.random.default_rng(emulation.transfers), emulation.widths
-    pool = points[order[distinct]].repeat(8, axis=0)
-    pool += 0.02 * width * emulation.exact.is_cosmological * generator.uniform(-1, 1, pool.shape)
-    size, prior = len(emulation.analysis.names), emulation.analysis.prior
-    pool[:, :size] = np.clip(pool[:, :size], prior.lower, prior.upper)
-    teach(emulation, pool, 2 * max(2, int(emulation.exact.is_slow.sum())), generator)
-    return False
+def _rank(found: Assessment) -> tuple[int, float]:
+    """By evidence, or by Q without priors. Those without an answer come last, in the order of `UNANSWERED`."""
+    status, evidence = found.candidate.status, found.candidate.ln_evidence
+    place = list(UNANSWERED).index(status) if status in UNANSWERED else -1
+    return place, found.value if evidence is None else -evidence
