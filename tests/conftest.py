@@ -21,8 +21,7 @@ def camb_accuracy(monkeypatch):
     """Undo what pyccl does to CAMB's process-wide accuracy, so that it cannot reach later tests."""
     import camb
 
-    if hasattr(camb.config, "AccuracyTarget"):
-        monkeypatch.setattr(camb.config, "AccuracyTarget", camb.config.AccuracyTarget)
+    monkeypatch.setattr(camb.config, "AccuracyTarget", camb.config.AccuracyTarget)
 
 
 @pytest.fixture(scope="session")

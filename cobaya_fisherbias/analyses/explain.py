@@ -11,10 +11,11 @@ from ..bridge.analysis import Analysis
 from ..bridge.emulation import Emulation
 from ..bridge.fingerprint import digest
 from ..bridge.inputs import Source
-from ..errors import FisherBiasError, listed, number
+from ..errors import FisherBiasError, choice, listed, number
+from ..formats.names import STANDARD
 from ..formats.posteriors import Posterior
 from ..formats.saved import Output
-from ..formats.summaries import read_posterior
+from ..formats.summaries import read_posteriors
 from ..results.explanation import Explanation
 from ..tension.choosing import choose_systematics, contaminations, refuse_cosmological
 from ..tension.framing import Framing, Sides
@@ -52,22 +53,9 @@ def explain(
     ranked, together with your own `candidates` and `contaminated` vectors. `prior` is {name: (mean, σ)}.
     With `blind`, no absolute cosmology is shown or saved. Of real data, only the order of the candidates is.
     """
-    if observed is not None and shift:
-        raise FisherBiasError("Got both --observed and --shift. They are two ways to say the same; keep one.")
-    if shift and on and not set(listed(on)) <= set(shift):
-        raise FisherBiasError(f"--on names {', '.join(listed(on))}, but --shift gives only {', '.join(shift)}.")
-    read: dict[str, Any] = {"renames": rename, "burn_in": burn_in}
-    sides = Sides(
-        None if observed is None else read_posterior(observed, **read),
-        {
-            name: number(value, f"shift: {name}")
-            for name, value in (shift or {}).items()
-            if not on or name in listed(on)
-        },
-        None if reference is None else read_posterior(reference, **read),
-        listed(on),
-    )
+    sides = _read_sides(observed, shift, reference, listed(on), rename, burn_in)
     with job(source, output, force) as run:
+        _check_renames(run.analysis, rename or {})
         extra = [*listed(candidates), *contaminations(listed(contaminated))]
         systematics = choose_systematics(run.analysis, listed(systematic), extra, prior or {})
         if sides.reference:
@@ -75,21 +63,46 @@ def explain(
         vectors = [run.analysis.other_vector(t.vector) for s in systematics for t in s.terms if t.vector is not None]
         summaries = [(side.names, side.mean, side.covariance, side.is_best_fit) for side in sides.posteriors]
         settings = [summaries, observed is None, sides.shift, sides.on, [s.terms for s in systematics], vectors, blind]
-        files = run.output(_stem(sides), settings)
-        # The surrogate's training points would give the cosmology away.
-        cache = None if blind or not run.prefix else Output.base_of(run.prefix, "explain.surrogate.npz")
+        read = [file for side in sides.posteriors for file in side.files]
+        read += [Path(t.vector) for s in systematics for t in s.terms if isinstance(t.vector, str | Path)]
+        files = run.output(_stem(sides), settings, inputs=read)
+        cache = Output.base_of(run.prefix, "explain.surrogate.npz") if run.prefix else None
         result = explanation(
             emulation_for(run.analysis, systematics),
             sides,
             systematics,
             named=bool(systematic),
             blind=blind,
-            cache=cache,
+            cache=None if blind else cache,
         )
         if blind and _is_real(run.analysis, sides):
             result = result.without_numbers()
         _save(files, result, sides)
-        return result
+    if blind and cache:
+        # The surrogate's training points give the cosmology away. They hold only work.
+        cache.unlink(missing_ok=True)
+    return result
+
+
+def _read_sides(
+    observed: Any, shift: Mapping[str, float] | None, reference: Any, on: list[str], rename: Any, burn_in: float | None
+) -> Sides:
+    if observed is not None and shift:
+        raise FisherBiasError("Got both --observed and --shift. They are two ways to say the same; keep one.")
+    if shift and on and not set(on) <= set(shift):
+        raise FisherBiasError(f"--on names {', '.join(on)}, but --shift gives only {', '.join(shift)}.")
+    given = {name: side for name, side in (("observed", observed), ("reference", reference)) if side is not None}
+    posteriors = dict(zip(given, read_posteriors(list(given.values()), renames=rename, burn_in=burn_in), strict=True))
+    shifts = {name: number(value, f"shift: {name}") for name, value in (shift or {}).items() if not on or name in on}
+    return Sides(posteriors.get("observed"), shifts, posteriors.get("reference"), on)
+
+
+def _check_renames(analysis: Analysis, renames: Mapping[str, str]) -> None:
+    """A name that nothing here answers to would leave its column unused."""
+    known = [*analysis.names, *analysis.exact.derived_names, *sorted(STANDARD), "weight", "log_weight", "unused"]
+    for theirs, ours in renames.items():
+        if ours != theirs:
+            choice(ours, dict.fromkeys(known), f"--rename {theirs}")
 
 
 def _is_real(analysis: Analysis, sides: Sides) -> bool:

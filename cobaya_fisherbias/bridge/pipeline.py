@@ -58,7 +58,7 @@ class Pipeline:
         self._readers = [reader for like in model.likelihood.values() if (reader := model_reader(like))]
         self.derived_names = tuple(model.parameterization.derived_params())
         self.sampled, self.constants = tuple(fiducial), model.parameterization.constant_params()
-        self.standard_names = our_names(list(dict.fromkeys([*fiducial, *self.derived_names])), {})
+        self.standard_names = our_names(list(dict.fromkeys([*fiducial, *self.derived_names])), {}, fiducial)
         self.camb = camb_of(model)
         self._standin = getattr(self.camb, "standin", None)
         self._forget()

@@ -8,7 +8,7 @@ from ..arrays import Array
 from ..bridge.analysis import Analysis
 from ..bridge.pipeline import Outputs, Pipeline
 from ..errors import FisherBiasError, suggest
-from ..formats.names import our_names, with_derived
+from ..formats.names import standard_name, with_derived
 from ..formats.posteriors import Posterior
 
 # In this order, the first independent ones make a basis in which lensing posteriors are near Gaussian.
@@ -57,7 +57,7 @@ def choose_compared(
     `slopes` are the gradients of our quantities, and `covariance` is our own posterior's.
     """
     if requested:
-        names = [name if name in slopes else our_names([name], {})[0] for name in requested]
+        names = [name if name in slopes else "H0" if name == "h0" else standard_name(name) for name in requested]
         for name in names:
             if name not in slopes:
                 raise FisherBiasError(

@@ -17,6 +17,8 @@ from ..inference.prior import Prior
 from ..lensing.nuisance import needs_one_loop
 from .systematic import Systematic, Term, describe
 
+_RETREAT, _RETREATS = 0.9, 30  # a range shrinks by this factor at a time, down to 4% of itself
+
 
 class Hypothesis:
     """Points hold the sampled parameters, then one amplitude a term: the change from the assumed value.
@@ -71,9 +73,27 @@ class Hypothesis:
     def _priors(self) -> tuple[Prior, Prior | None]:
         rows = [self._term_prior(term) for term in self.terms]
         scale, lower, upper, mean, sigma = np.array(rows, float).reshape(len(rows), 5).T
+        for index, term in enumerate(self.terms):
+            if any(name in like.neutral for name in term.parameters for like in self.analysis.two_points.values()):
+                lower[index], upper[index] = (self._workable(index, ends[index]) for ends in (lower, upper))
         names = tuple(term.name for term in self.terms)
         search = Prior(names, lower, upper, np.zeros(len(rows)), np.full(len(rows), np.inf), scale)
         return search, replace(search, mean=mean, sigma=sigma) if np.isfinite(sigma).all() else None
+
+    def _workable(self, index: int, end: float) -> float:
+        """`end` of an amplitude's range, or less where our model stops before it, as when n(z) leaves its grid.
+
+        A fit converges at a bound, but not at a place where the model merely fails.
+        """
+        point = np.append(list(self.analysis.fiducial.values()), np.zeros(len(self.terms)))
+        inner = end
+        for _ in range(_RETREATS):
+            point[len(self.analysis.names) + index] = inner
+            if np.isfinite(self(point[None]).vectors).all():
+                # One more step back leaves room for the other parameters to move the place of failure.
+                return inner if inner == end else inner * _RETREAT
+            inner *= _RETREAT
+        return end  # it fails whatever the amplitude, which the search will report
 
     def _term_prior(self, term: Term) -> tuple[float, ...]:
         """Typical size, range, and the Gaussian prior's mean and σ, all as changes from the assumed value."""

@@ -46,6 +46,8 @@ def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array
     found: list[Minimum] = []
     for _ in range(len(start) + 1):
         before = found[0].value if found else np.inf
+        # A valley that is only extrapolated may lie where the model cannot go.
+        seeds = [seed for seed in seeds if not found or np.isfinite(rough.evaluate(seed[None])[1][0])]
         found += [minimise(rough, seed, tolerance=0.01, max_iterations=25) for seed in seeds]
         found.sort(key=lambda m: m.value)
         if len(start) <= 2 or shifter.hypothesis.pipeline.is_heavy or found[0].value > before - 1:
