@@ -17,7 +17,7 @@ from ..inference.prior import Prior
 from ..lensing.nuisance import needs_one_loop
 from .systematic import Systematic, Term, describe
 
-_RETREAT, _RETREATS = 0.9, 30  # a range shrinks by this factor at a time, down to 4% of itself
+_RETREATS = 0.9 ** np.arange(30)  # the shares of a range that are tried in turn, down to 5%
 
 
 class Hypothesis:
@@ -85,14 +85,15 @@ class Hypothesis:
 
         A fit converges at a bound, but not at a place where the model merely fails.
         """
-        point = np.append(list(self.analysis.fiducial.values()), np.zeros(len(self.terms)))
-        inner = end
-        for _ in range(_RETREATS):
-            point[len(self.analysis.names) + index] = inner
-            if np.isfinite(self(point[None]).vectors).all():
-                # One more step back leaves room for the other parameters to move the place of failure.
-                return inner if inner == end else inner * _RETREAT
-            inner *= _RETREAT
+        prior, refs = self.analysis.prior, np.array(list(self.analysis.fiducial.values()))
+        # Fitted photo-z shifts move the place of failure, so the model must work wherever their priors let them go.
+        leeway = np.where(np.isfinite(prior.sigma) & ~self.analysis.exact.is_cosmological, 3 * prior.sigma, 0)
+        points = np.zeros((2, len(refs) + len(self.terms)))
+        points[:, : len(refs)] = np.clip([refs - leeway, refs + leeway], prior.lower, prior.upper)
+        for inner in end * _RETREATS:
+            points[:, len(refs) + index] = inner
+            if np.isfinite(self(points).vectors).all():
+                return inner
         return end  # it fails whatever the amplitude, which the search will report
 
     def _term_prior(self, term: Term) -> tuple[float, ...]:
