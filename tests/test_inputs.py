@@ -259,3 +259,10 @@ def test_post_recomputes_a_mock_exactly_on_a_chain_with_derived_parameters(tmp_p
     exact = get_model(other)
     assert len(rows) > 1
     assert list(rows["chi2"]) == pytest.approx([-2 * exact.loglike([a])[0] for a in rows["As_1e9"]], abs=1e-3)
+
+
+def test_feedback_is_not_applied_twice():
+    info = quick({"HMCode_logT_AGN": 8.0}, baryons={"model": "hmcode"})
+    info["theory"]["camb"]["extra_args"]["halofit_version"] = "mead2020_feedback"
+    with pytest.raises(FisherBiasError, match="a second time"):
+        fb.predict(info)

@@ -64,7 +64,6 @@ def explain(
         summaries = [(side.names, side.mean, side.covariance, side.is_best_fit) for side in sides.posteriors]
         settings = [summaries, observed is None, sides.shift, sides.on, [s.terms for s in systematics], vectors, blind]
         read = [file for side in sides.posteriors for file in side.files]
-        read += [Path(t.vector) for s in systematics for t in s.terms if isinstance(t.vector, str | Path)]
         files = run.output(_stem(sides), settings, inputs=read)
         cache = Output.base_of(run.prefix, "explain.surrogate.npz") if run.prefix else None
         result = explanation(

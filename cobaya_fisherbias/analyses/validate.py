@@ -16,11 +16,13 @@ from ..bridge.nested import NestedRun, guide_for
 from ..errors import count, listed
 from ..formats.posteriors import Posterior, from_samples
 from ..formats.saved import Output
+from ..results.explanation import UNANSWERED
 from ..results.validation import Validation
+from ..tension.choosing import choose_systematics
 from ..tension.framing import Sides
 from ..tension.hypothesis import Hypothesis, emulation_for
 from ..tension.scan import scan_linearity
-from .explain import choose_systematics, explanation
+from .explain import explanation
 from .job import Job, Prefix, job
 
 
@@ -116,7 +118,7 @@ def _invert(
         method: {key: getattr(found[method], key) for key in ("value", "error", "linear_value")} for method in shifts
     }
     hypothesis, needed = Hypothesis(emulation, systematics[0]), found["best_fit"].value
-    if found["best_fit"].status == "no_response":
+    if found["best_fit"].status in UNANSWERED:
         return inversions, []
     assumed = hypothesis.by_parameter(np.zeros(len(hypothesis.terms)))
     wanted: dict[str, Any] = {**needed, **({} if hypothesis.offsets else analysis.truth[0])}
@@ -143,9 +145,10 @@ def _checks(
             0.2,
         ),
     ]
-    known = [name for name in truth if inversion and inversion["value"].get(name) is not None]
-    if known:
-        missed = max(abs(inversion["value"][name] - truth[name]) / inversion["error"][name] for name in known)
+    if known := [name for name in truth if inversion and name in inversion["value"]]:
+        value, error = inversion["value"], inversion["error"]
+        # An inversion that ends without an error bar has not found the truth.
+        missed = max(abs(value[name] - truth[name]) / error[name] if error[name] else np.inf for name in known)
         found.append(("the sampler's shift, inverted, against the truth, in σ", missed, 1.0))
     return [
         {"name": name, "value": value, "limit": limit, "passed": bool(value <= limit)} for name, value, limit in found

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya import mpi
 from cobaya.conventions import get_chi2_name
 from cobaya.model import Model
 from cobaya.tools import deepcopy_where_possible
@@ -17,7 +16,6 @@ from .. import __version__
 from ..arrays import Array
 from ..errors import FisherBiasError, choice
 from ..formats.data_files import read_vector_for
-from ..formats.saved import Output
 from ..inference.curvature import Cost
 from ..inference.least_squares import Objective
 from ..inference.prior import Prior
@@ -238,14 +236,6 @@ class Analysis:
         vector[self.slices[name]] = read_vector_for(given, like.setup.whole_layout, like.setup.kept)
         return vector
 
-    def output(self, prefix: Any, stem: str, settings: Any, *, force: bool) -> Output:
-        """The files of a job on this analysis. Under MPI only the first rank writes them."""
-        output = Output(
-            prefix, stem, lambda: digest([self.fingerprint, settings]), force=force, writes=mpi.is_main_process()
-        )
-        mpi.sync_processes()
-        return output
-
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a result: input, data, and the versions of CAMB and of this package."""
@@ -263,6 +253,6 @@ def no_effect(names: Sequence[str]) -> FisherBiasError:
     """The error for parameters that change nothing."""
     return FisherBiasError(
         f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect on any likelihood. "
-        "Is the probe or bin cut "
-        "away, or is an amplitude that it multiplies zero? Remove the parameter or switch its model on."
+        "Is the probe or bin cut away, or is an amplitude that it multiplies zero? Remove the parameter or switch its "
+        "model on."
     )

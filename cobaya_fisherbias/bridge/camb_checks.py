@@ -123,3 +123,9 @@ def _check_non_linear(model: Model, camb: Any) -> None:
                 f"extra_args: `{name}: {camb.extra_args[name]}` has no effect, because TwoPoint always asks for the "
                 "non-linear power. Remove it."
             )
+    for name, like in two_points_of(model).items():
+        if like.baryon_models.model == "hmcode" and halofit_version(camb) == "mead2020_feedback":
+            raise FisherBiasError(
+                f"{name}: `baryons: {{model: hmcode}}` would apply the feedback of `halofit_version: "
+                "mead2020_feedback` a second time. Remove it, or write `halofit_version: mead2020`."
+            )

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-import multiprocessing
+import mmap
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +32,8 @@ class _EachWarningOnce(logging.StreamHandler):
         super().__init__(sys.stderr)
         self.setLevel(logging.WARNING)
         self.setFormatter(logging.Formatter("[%(name)s] %(levelname)s: %(message)s"))
-        self._seen = multiprocessing.get_context("fork").Array("Q", _REMEMBERED)
+        # Anonymous memory needs no file, so a full disk cannot stop it. A race would only show a warning twice.
+        self._seen = memoryview(mmap.mmap(-1, 8 * _REMEMBERED)).cast("Q")
         self._silent, self._cobaya = [_folder_of(name) for name in _SILENT_PACKAGES], _folder_of("cobaya")
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -46,14 +47,12 @@ class _EachWarningOnce(logging.StreamHandler):
 
     def _is_new(self, message: str) -> bool:
         key = int.from_bytes(hashlib.sha256(message.encode(errors="replace")).digest()[:8])
-        with self._seen.get_lock():
-            seen = self._seen.get_obj()
-            for slot, earlier in enumerate(seen):
-                if earlier == key:
-                    return False
-                if earlier == 0:
-                    seen[slot] = key
-                    break
+        for slot, earlier in enumerate(self._seen):
+            if earlier == key:
+                return False
+            if earlier == 0:
+                self._seen[slot] = key
+                break
         return True
 
 

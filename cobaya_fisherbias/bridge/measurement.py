@@ -75,7 +75,7 @@ def _check_size(setup: Setup, n_marginalised: int, where: str) -> None:
 
 def _measure(setup: Setup, given: Mapping[str, Any], baryons: Baryons, true_point: Callable[[], Point]) -> Measurement:
     dataset, model = setup.dataset, setup.model
-    inflation, simulations = _simulated(given["simulations"], len(dataset.layout))
+    inflation, simulations = simulation_factor(given["simulations"], len(dataset.layout))
     parts = dataset.covariance or _computed_covariance(setup, true_point())
     where = f"{dataset.origin}, with `covariance: {setup.covariance_kind}`"
     whiten = Whitener(total(parts.values()), where, dataset.layout.label)
@@ -111,7 +111,7 @@ def _computed_covariance(setup: Setup, point: Point) -> dict[str, Covariance]:
     return parts
 
 
-def _simulated(given: Any, size: int) -> tuple[float, int | None]:
+def simulation_factor(given: Any, size: int) -> tuple[float, int | None]:
     """The factor on a covariance from N simulations that gives the right Fisher matrix, and N if it is a t-likelihood.
 
     Hartlap et al. 2007 (arXiv:astro-ph/0608064); Sellentin & Heavens 2016 (arXiv:1511.05969).

@@ -25,7 +25,8 @@ from .analysis import Analysis
 from .boltzmann import camb_of
 from .emulation import Emulation
 from .fitting import approach
-from .workers import Workers, call_resident, progress
+from .progress import progress
+from .workers import Workers, call_resident
 
 FORMAT_VERSION = 1
 _PRIOR_DRAWS = 100_000

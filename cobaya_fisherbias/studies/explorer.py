@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..bridge.forecasting import Linearisation
-from ..bridge.measurement import _simulated
+from ..bridge.measurement import simulation_factor
 from ..errors import FisherBiasError, choice
 from ..inference.fisher import change_basis, figure_of_merit
 from ..inference.subsets import marginal_covariance, of_subset
@@ -95,7 +95,7 @@ class Explorer:
 
         It is 1, except for a covariance from simulations, whose correction depends on the number of points.
         """
-        return self.like.measurement.inflation / _simulated(self.like.simulations, int(keep.sum()))[0]
+        return self.like.measurement.inflation / simulation_factor(self.like.simulations, int(keep.sum()))[0]
 
     @cached_property
     def fishers(self) -> dict[str, Array]:
