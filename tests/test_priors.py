@@ -308,7 +308,7 @@ def test_a_wall_on_the_output_of_a_theory_is_refused_where_it_cuts_the_posterior
         info["likelihood"]["cut"] = {"external": cut, "requires": ["total"]}
         return info
 
-    with pytest.raises(FisherBiasError, match="likelihood cut is zero at"):
+    with pytest.raises(FisherBiasError, match="likelihood cut is zero in a part"):
         command(with_wall(2.5))
     assert command(with_wall(20)).sigma["a"] == pytest.approx(1, rel=1e-4)
 

@@ -166,8 +166,8 @@ def _result(analysis: Analysis, sides: Sides, findings: Findings, *, blind: bool
     def named(values: Any) -> dict[str, float]:
         return dict(zip(names, values, strict=True))
 
-    def side(label: str, values: Any, covariance: Any) -> dict[str, Any]:
-        return {"label": label, "covariance": covariance} | ({} if blind else {"values": named(values)})
+    def side(label: str, values: Any, covariance: Any, **absolute: Any) -> dict[str, Any]:
+        return {"label": label, "covariance": covariance} | ({} if blind else {"values": named(values), **absolute})
 
     notices = [*findings.notices, *analysis.notices, *(notice for each in sides.posteriors for notice in each.notices)]
     for each in sides.posteriors:
@@ -176,16 +176,21 @@ def _result(analysis: Analysis, sides: Sides, findings: Findings, *, blind: bool
                 f"'{each.label}' gives no correlations of {', '.join(names)}, so they were taken as uncorrelated."
             )
     observed_label = sides.observed.label if sides.observed else "best fit" if is_data else "given shift"
+    # What a bound leaves of a posterior is narrow, but its width is no error to divide a shift by.
+    alone = named(np.abs(problem.shift) / np.sqrt(problem.covariance.diagonal()))
     return Explanation(
         tension_sigma=problem.tension,
         candidates=findings.candidates,
         compared=names,
         shift=named(problem.shift),
-        tension_by_parameter=named(np.abs(problem.shift) / np.sqrt(problem.covariance.diagonal())),
+        tension_by_parameter=alone | dict.fromkeys(problem.limits),
         projection=named(problem.projection),
         degrees_of_freedom=float(problem.dof),
         observed=side(
-            observed_label, problem.reference_values + problem.shift + problem.projection, problem.observed_covariance
+            observed_label,
+            problem.reference_values + problem.shift + problem.projection,
+            problem.observed_covariance,
+            limits=problem.limits,
         ),
         reference=side(
             sides.reference.label if sides.reference else "fiducial",

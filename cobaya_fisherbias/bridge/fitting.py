@@ -15,8 +15,8 @@ from ..inference.prior import Prior
 from ..results.fit import Fit
 from .analysis import Analysis
 from .emulation import Emulation
+from .progress import progress
 from .uncut import require_uncut
-from .workers import progress
 
 
 def starting_point(analysis: Analysis, start: Mapping[str, Any] | None) -> Array:

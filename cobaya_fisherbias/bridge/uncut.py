@@ -16,6 +16,7 @@ _SLACK = 0.05  # in σ: a derived parameter that only touches its `min` or `max`
 def require_uncut(analysis: Analysis, point: Array, centre: Array, covariance: Array, names: Sequence[str]) -> None:
     """Refuse a posterior that reaches a derived parameter's `min` or `max`, or a zero of a likelihood.
 
+    The messages hold no fitted value, since the job may be blind.
     `centre` and `covariance` are over `names`: sampled parameters, then derived ones. The model works at `point`.
     """
     prior, size = analysis.prior, len(analysis.names)
@@ -42,9 +43,9 @@ def require_uncut(analysis: Analysis, point: Array, centre: Array, covariance: A
 
 def _require_within(analysis: Analysis, name: str, points: Array, low: float, high: float, slack: float) -> None:
     values = analysis.exact(points, tolerant=True).derived[:, analysis.exact.derived_names.index(name)]
-    if (beyond := values[(values < low - slack) | (values > high + slack)]).size:
+    if np.any((values < low - slack) | (values > high + slack)):
         raise FisherBiasError(
-            f"The posterior of the derived parameter {name} reaches {beyond[0]:.4g}, outside its `min` and `max` of "
+            f"The posterior of the derived parameter {name} reaches beyond its `min` and `max` of "
             f"{low:g} to {high:g}. To Cobaya's samplers these are a range for plots, and no prior. Remove them, or "
             f"impose the cut: sample {name} itself, or write the cut in the input parameters under `prior`."
         )
@@ -56,9 +57,8 @@ def _require_nonzero(analysis: Analysis, likelihoods: Sequence[str], points: Arr
         ln_likelihoods, derived = analysis.exact.model.loglikes(values, as_dict=True)
         theory_failed = bool(derived) and np.isnan(list(derived.values())).all()
         if not theory_failed and (zero := [name for name in likelihoods if not np.isfinite(ln_likelihoods[name])]):
-            where = ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
             raise FisherBiasError(
-                f"The likelihood {', '.join(zero)} is zero at {where}, which lies within the posterior. Errors cannot "
+                f"The likelihood {', '.join(zero)} is zero in a part of the posterior. Errors cannot "
                 "follow a cut that depends on a theory code. Write it in the input parameters under `prior`, or "
                 "sample the posterior with Nautilus."
             )

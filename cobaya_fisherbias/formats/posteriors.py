@@ -21,7 +21,7 @@ class Posterior:
     """`origins` tells where each of `names` came from. `priors` holds the (mean, σ) of known Gaussian priors.
 
     `correlated` names those whose correlations are known. `samples` (rows, names) and `weights` exist for a chain.
-    `files` are those that were read.
+    `files` are those that were read. `at_edge` names those whose best fit a bound stops: they have no error.
     """
 
     label: str
@@ -37,6 +37,7 @@ class Posterior:
     weights: Array | None = None
     notices: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    at_edge: frozenset[str] = frozenset()
 
     def marginal(self, names: Sequence[str]) -> tuple[Array, Array]:
         """Mean and covariance of some parameters."""
@@ -44,7 +45,9 @@ class Posterior:
         return self.mean[index], self.covariance[np.ix_(index, index)]
 
     def constrains(self, name: str) -> bool:
-        """False for a parameter that fills its prior range, or the range of its samples, about evenly."""
+        """False for a parameter at an edge, or one that fills its prior range, or that of its samples, evenly."""
+        if name in self.at_edge:
+            return False
         index = self.names.index(name)
         low, high = self.ranges.get(name, (-np.inf, np.inf))
         if self.samples is not None and self.weights is not None:

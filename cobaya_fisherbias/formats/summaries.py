@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import FisherBiasError, listed, number, suggest
 from ..results.base import GaussianResult
+from ..results.fit import Fit
 from .chains import Order, Record, chain_files, named_chain, read_record, weighted_samples
 from .chains.montepython_files import has_scale, label_scale
 from .chains.paths import beside
@@ -197,7 +198,9 @@ def _from_result(result: Any, label: str, renames: Mapping[str, str], files: tup
     posterior = from_gaussian(
         label, names, mean, result.covariance["matrix"], renames, names, is_best_fit=True, files=files
     )
-    return _Side(replace(posterior, ranges=_under_our_names(ranges, posterior)), names)
+    stopped = dict.fromkeys([*result.at_bound, *result.limits] if isinstance(result, Fit) else ())
+    at_edge = frozenset(_under_our_names(stopped, posterior))
+    return _Side(replace(posterior, ranges=_under_our_names(ranges, posterior), at_edge=at_edge), names)
 
 
 def _from_margestats(root: Path, renames: Mapping[str, str]) -> _Side:

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError, choice
 from .base import Record, Result
-from .tables import Table, cell_text, in_sigma, with_error
+from .tables import Table, as_limit, cell_text, in_sigma, with_error
 
 TENSION_THRESHOLD = 2.0  # σ
 _DECISIVE_EVIDENCE = 5.0  # in ln B, on Jeffreys's scale
@@ -104,6 +104,7 @@ class Explanation(Result):
     `observed` and `reference` hold a `label`, a `covariance` and, unless `blind`, the `values`. `matched` tells what
     each side calls the compared parameters. `form` is `data` or `shift`.
 
+    A parameter whose best fit a bound stops has an entry in `observed["limits"]`, and no `tension_by_parameter`.
     In a result that is `withheld`, only the order of the candidates remains, and `tension_sigma` is None.
     """
 
@@ -112,7 +113,7 @@ class Explanation(Result):
     candidates: Sequence[Candidate]
     compared: Sequence[str]
     shift: Mapping[str, float]
-    tension_by_parameter: Mapping[str, float]
+    tension_by_parameter: Mapping[str, float | None]
     projection: Mapping[str, float]
     degrees_of_freedom: float
     observed: Mapping[str, Any]
@@ -238,11 +239,10 @@ class Explanation(Result):
             return [self.ranking()]
 
         def side(summary: Mapping[str, Any], index: int, name: str) -> list[Any]:
-            return (
-                []
-                if self.blind
-                else [with_error(summary["values"][name], np.sqrt(summary["covariance"][index][index]))]
-            )
+            if self.blind:
+                return []
+            sigma, limit = np.sqrt(summary["covariance"][index][index]), summary.get("limits", {}).get(name)
+            return [as_limit(limit, sigma) if limit else with_error(summary["values"][name], sigma)]
 
         rows = [
             [

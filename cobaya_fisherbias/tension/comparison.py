@@ -35,9 +35,8 @@ def quantity_table(names: Sequence[str], pipeline: Pipeline, points: Array, outp
 def gradients(analysis: Analysis, pipeline: Pipeline, point: Array) -> tuple[dict[str, float], dict[str, Array]]:
     """Every quantity's value at a point of the sampled parameters, and the gradients of those that vary."""
     prior = analysis.prior
-    steps = np.where(point + 1e-3 * prior.width <= prior.upper, 1e-3, -1e-3) * np.minimum(
-        prior.width, 10 * np.abs(point) + 1
-    )
+    steps = 1e-3 * np.minimum(prior.width, 10 * np.abs(point) + 1)
+    steps = np.where(prior.region.contains(point + np.diag(steps)), steps, -steps)
     points = np.vstack([point, point + np.diag(steps)])
     values = {name: v for name, v in quantities(pipeline, points, pipeline(points)).items() if np.ndim(v)}
     # An emulated constant still moves in its last digits.
@@ -67,6 +66,11 @@ def choose_compared(
                 if name not in side.names:
                     raise FisherBiasError(
                         f"'{side.label}' has no {name}. {suggest(name, side.names)} Use --rename THEIRS={name}."
+                    )
+                if name in side.at_edge:
+                    raise FisherBiasError(
+                        f"In '{side.label}' {name} lies at an edge of its prior, so it has a limit and no error. "
+                        "Compare in other parameters, or widen that prior and fit again."
                     )
         if not _independent(names, sides, slopes, covariance):
             raise FisherBiasError(f"{', '.join(names)} are not independent: one follows from the others. Leave it out.")

@@ -9,18 +9,22 @@ from ..arrays import Array
 from ..bridge.emulation import Emulation
 from ..bridge.fitting import approach
 from ..bridge.training import teach
+from ..bridge.uncut import require_uncut
 from ..errors import FisherBiasError
 from ..formats.posteriors import Posterior
+from ..inference.edges import find_edges, one_sided_limit
 from ..inference.gaussian import covariance_of, inverse
 from ..inference.importance import ImportanceSampler
 from ..inference.least_squares import Minimum, Objective, laplace, minimise
 from .comparison import choose_compared, effective_parameters, gradients, quantity_table
 from .hypothesis import Hypothesis
+from .modes import deepest_minimum
 from .problems import DataProblem, Problem, ShiftProblem, Tie, root_precision
 from .shifts import Frame, Shifter
 from .systematic import describe
 
 _PIN = 0.01  # a pinned derived parameter is held to this share of its error
+_DEEPER = 0.01  # a fit that gains more than this in χ² has found another minimum, not the same one more exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,7 @@ class Framing:
         self._generator = np.random.default_rng(0)
         self._names: tuple[str, ...] = ()
         self._joint_start: Array | None = None
+        self._has_tried_modes = False
 
     def __call__(self) -> Problem:
         problem = self._from_shift() if self.sides.observed or self.sides.shift else self._from_data()
@@ -157,17 +162,29 @@ class Framing:
             self._surround(joint, replace(together, prior=prior) if reference else alone, 2)
         else:
             self._stencil(self.fiducial, covariance)
-            joint = minimise(together, self.fiducial, tolerance=1e-4)
+            joint = minimise(
+                together, self.fiducial if self._joint_start is None else self._joint_start, tolerance=1e-4
+            )
         if self._training:
             self._span_systematics(joint.x)
             # Both minima must come from the same surrogate, since their difference is the tension.
             self._training, self.own_start, self._joint_start = False, own.x, joint.x
             return self._from_data()
-        own = min(own, minimise(alone, joint.x, tolerance=1e-3), key=lambda m: m.value) if reference else own
-        self.own_start, self._joint_start = own.x, joint.x
+        best_own = own
+        if not self._has_tried_modes:
+            self._has_tried_modes = True
+            best_own, joint = deepest_minimum(alone, own, analysis), deepest_minimum(together, joint, analysis)
+        if reference:
+            best_own = min(best_own, minimise(alone, joint.x, tolerance=1e-3), key=lambda m: m.value)
+        self.own_start, self._joint_start = best_own.x, joint.x
+        if best_own.value < own.value - _DEEPER:
+            return self._from_data()
+        self._require_uncut(own.x, laplace(own, prior))
+        observed = frame.compared(own.x[None])[1][0]
         return DataProblem(
             frame=replace(frame, reference=self._noiseless_point(joint.x)),
-            shift=frame.compared(own.x[None])[1][0] - centre,
+            shift=observed - centre,
+            limits=self._limits(own, observed, gradient),
             observed_covariance=own_covariance,
             reference_covariance=reference_covariance,
             is_ours=True,
@@ -182,6 +199,29 @@ class Framing:
             joint=joint,
             own=own,
         )
+
+    def _limits(self, own: Minimum, observed: Array, gradient: Array) -> dict[str, dict[str, float]]:
+        """One-sided limits on the compared parameters, of values `observed`, that a bound or a wall stops."""
+        prior = self.analysis.prior
+        mean, covariance = laplace(own, prior)
+        edges = find_edges(own, prior, mean, covariance, np.vstack([np.eye(len(mean)), gradient]))
+        stopped = {*np.compress(edges.one_sided, [*prior.names, *self._names])}
+        shift, sigma = gradient @ (mean - own.x), np.sqrt((gradient @ covariance @ gradient.T).diagonal())
+        ranges = dict(zip(prior.names, zip(prior.lower, prior.upper, strict=True), strict=True))
+        return {
+            name: one_sided_limit(observed[i], shift[i], sigma[i], ranges.get(name, (-np.inf, np.inf)))
+            for i, name in enumerate(self._names)
+            if name in stopped
+        }
+
+    def _require_uncut(self, point: Array, moments: tuple[Array, Array]) -> None:
+        """Refuse a posterior, with this mean and covariance, that reaches a cut which `Prior` does not hold."""
+        analysis, (mean, covariance) = self.analysis, moments
+        values, slopes = gradients(analysis, self.assumed.pipeline, point)
+        names = [*analysis.names, *(name for name in analysis.derived_names if name in slopes)]
+        chain = np.vstack([np.eye(len(point)), *(slopes[name] for name in names[len(point) :])])
+        centre = [values[name] for name in names] + chain @ (mean - point)
+        require_uncut(analysis, point, centre, chain @ covariance @ chain.T, names)
 
     def _require_constrained(self, minimum: Minimum) -> None:
         if not self.analysis.opaque:
@@ -229,6 +269,7 @@ class Framing:
         self._span_systematics(point)
         minimum, objective = self._clean_fit(point)
         covariance, gradient = laplace(minimum, prior)[1], self._choose(point, np.diag(prior.spread**2), None)[1]
+        self._require_uncut(minimum.x, laplace(minimum, prior))
         centre, reference_covariance = self._reference_side()
         if sides.observed:
             observed, observed_covariance = sides.observed.marginal(self._names)
@@ -256,6 +297,7 @@ class Framing:
         return ShiftProblem(
             frame=frame,
             shift=shift,
+            limits={},
             observed_covariance=observed_covariance,
             reference_covariance=reference_covariance,
             is_ours=sides.observed is None,

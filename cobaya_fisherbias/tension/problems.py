@@ -50,6 +50,7 @@ class Problem:
 
     `before` is Q without a systematic and `floor` the value at which no tension is left. An `observed_covariance` that
     `is_ours` comes from this analysis's Fisher matrix. `visited` are points where the surrogate has to be right.
+    `limits` holds the one-sided limit of each compared parameter whose best fit a bound or a wall stops.
     """
 
     frame: Frame
@@ -63,6 +64,7 @@ class Problem:
     before: float
     floor: float
     visited: Array
+    limits: dict[str, dict[str, float]]
 
     @property
     def covariance(self) -> Array:
@@ -124,8 +126,9 @@ class DataProblem(Problem):
         """θ is refitted to first order."""
         joint, prior, exact = self.joint, self.tie.prior, self.objective(shifter, shifter.hypothesis.search)
         free = prior.upper > prior.lower
-        prior_part = root_precision(prior.quadratic(joint.x)[0] + np.diag(prior.spread**-2.0 * prior.is_flat))[free]
-        pull = np.linalg.lstsq(prior_part, -prior.quadratic(joint.x)[1][free], rcond=None)[0]
+        precision, prior_pull = prior.quadratic(joint.x, broad=True)
+        prior_part = root_precision(precision + np.diag(prior.spread**-2.0 * np.isinf(prior.sigma)))[free]
+        pull = np.linalg.lstsq(prior_part, -prior_pull[free], rcond=None)[0]
         basis = np.linalg.qr(np.vstack([joint.jacobian[:, free], prior_part.T]))[0]
 
         def residuals(amplitudes: Array) -> Array:

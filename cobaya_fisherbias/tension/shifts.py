@@ -54,8 +54,9 @@ class Shifter:
         prior = self._prior.extended(self.hypothesis.search)
         point, rows = np.append(self.frame.reference, self.hypothesis.start), [np.zeros((0, len(prior.names)))]
         for cost in self.hypothesis.costs:
-            steps = cost.natural_steps(point, prior.width, prior.lower, prior.upper)
-            fisher = positive_part(cost.expand(point, steps / 2, prior.lower, prior.upper)[1] / 2, steps)
+            steps = cost.natural_steps(point, prior.width, prior.lower, prior.upper, walls=prior.walls)
+            hessian = cost.expand(point, steps / 2, prior.lower, prior.upper, walls=prior.walls)[1]
+            fisher = positive_part(hessian / 2, steps)
             values, vectors = np.linalg.eigh(fisher * np.outer(steps, steps))
             rows.append((vectors * np.sqrt(np.maximum(values, 0))).T / steps)
         return np.vstack(rows)
@@ -123,7 +124,7 @@ class Shifter:
             noisy=self.frame.assumed.pipeline.is_noisy,
         )
         gradient, jacobian = np.split(self._linearise(both, point, scale), [size])
-        precision, pull = self._prior.quadratic(point)
+        precision, pull = self._prior.quadratic(point, broad=True)
         covariance = self._covariance(precision + jacobian.T @ jacobian, point)
         gain = gradient @ covariance @ jacobian.T
         here = both.residuals(point[None])[0]
@@ -150,7 +151,7 @@ class Shifter:
         gradient, jacobian = np.split(self._linearise(both, point, np.append(self._scale, search.spread)), [size])
         theta, psi = jacobian[:, : self._size], jacobian[:, self._size :]
         covariance = self._covariance(
-            self._prior.quadratic(self.frame.reference)[0] + theta.T @ theta, self.frame.reference
+            self._prior.quadratic(self.frame.reference, broad=True)[0] + theta.T @ theta, self.frame.reference
         )
         gradient = gradient[:, : self._size]
         gain = gradient @ covariance @ theta.T

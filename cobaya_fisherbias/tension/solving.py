@@ -10,19 +10,23 @@ from ..inference.prior import Prior
 from .problems import Problem
 from .shifts import Shifter
 
-# Most fits take under ten steps. TATT's curved valleys take several dozen.
-MOST_STEPS = 100
+_KINK_TOLERANCE = 0.01  # in χ², which moves a value by 0.1σ at most
 
 
 def solve(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Minimum]:
     """The minima of Q over the problem's own parameters and the `amplitudes`, the deepest first."""
     objective, lead = problem.objective(shifter, amplitudes), len(problem.lead)
-    found = [
-        minimise(objective, np.append(problem.lead, start), tolerance=1e-3, max_iterations=MOST_STEPS)
-        for start in _starts(problem, shifter, amplitudes)
-    ]
+    found = [_descend(objective, np.append(problem.lead, start)) for start in _starts(problem, shifter, amplitudes)]
     # Between solutions that fit equally well, the one nearer to the assumed model wins.
     return sorted(found, key=lambda m: m.value + 0.01 * np.sum((m.x[lead:] / amplitudes.spread) ** 2))
+
+
+def _descend(objective: Objective, start: Array) -> Minimum:
+    found = minimise(objective, start, tolerance=1e-3)
+    if found.converged or objective.noisy:
+        return found
+    # A spike in n(z) puts kinks into Q as it crosses the redshift nodes. Wide differences average over them.
+    return minimise(replace(objective, noisy=True), found.x, tolerance=_KINK_TOLERANCE)
 
 
 def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array]:
@@ -84,6 +88,8 @@ def amplitude_precision(minimum: Minimum, objective: Objective, lead: int) -> Ar
         return precision[lead:, lead:]
     columns = (each[free] for each in (prior.lower, prior.upper, prior.mean, prior.sigma, prior.spread))
     others = Prior(tuple(np.take(prior.names, free)), *columns)  # type: ignore[arg-type]
+    if len(free) == lead:  # otherwise the cosmology, which is what walls bound, is pinned
+        others = replace(others, walls=prior.walls)
     block = replace(
         minimum, x=minimum.x[free], precision=precision[np.ix_(free, free)], gradient=minimum.gradient[free]
     )

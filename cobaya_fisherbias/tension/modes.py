@@ -1,0 +1,27 @@
+"""The deepest of the several minima that a fit with second-order alignments or galaxy bias has."""
+
+import numpy as np
+
+from ..bridge.analysis import Analysis
+from ..bridge.workers import parallel_map
+from ..inference.least_squares import Minimum, Objective, minimise
+from ..inference.region import fixed_points
+from ..lensing.nuisance import ALIGNMENTS, needs_one_loop
+
+# TATT's two amplitudes and two slopes each enter with either sign. This many starts try most of the combinations.
+_STARTS = 16
+
+
+def deepest_minimum(objective: Objective, found: Minimum, analysis: Analysis) -> Minimum:
+    """`found`, or a deeper minimum that a start elsewhere in the priors of those parameters leads to."""
+    plain, prior = [analysis.plain_name(name) for name in analysis.names], objective.prior
+    if not any(map(needs_one_loop, plain)):
+        return found
+    varied = np.array([needs_one_loop(name) or name in ALIGNMENTS for name in plain])
+    starts = np.tile(found.x, (_STARTS, 1))
+    starts[:, varied] = prior.mean[varied] + prior.width[varied] * (fixed_points(_STARTS, varied.sum()) - 0.5)
+    starts = np.clip(starts, prior.lower, prior.upper)
+    starts = starts[np.isfinite(objective.evaluate(starts)[1])]
+    rivals = parallel_map(lambda start: minimise(objective, start, tolerance=0.01), list(starts), "Other minima")
+    best = min([found, *rivals], key=lambda minimum: minimum.value)
+    return found if best is found else minimise(objective, best.x, tolerance=1e-4)
