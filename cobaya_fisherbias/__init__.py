@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Loaded on first use, so that `fisherbias --help` and Cobaya's class lookup import only what they need.
 _EXPORTS = {

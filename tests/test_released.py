@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import cobaya
 import getdist
+import h5py
 import numpy as np
 import pytest
 from support import TWO_POINT
@@ -84,3 +86,16 @@ def test_the_nested_run_resumes(monkeypatch):
     assert products["effective_samples"] >= 2000 > earlier["effective_samples"]
     assert products["logZ"] == pytest.approx(np.log(2 * np.pi * 0.008**2 / 0.24), abs=3 * products["logZstd"])
     assert len(cobaya.load_samples("nested")[0]) == len(products["sample"])
+
+
+@pytest.mark.parametrize(("change", "resumes"), [(0.05, True), (0.5, False)])
+def test_a_checkpoint_from_the_surrogate_resumes_if_its_likelihood_is_reproduced(change, resumes):
+    """Its fingerprint is of another release, and the surrogate is trained anew, so ln L differs a little."""
+    with h5py.File("nested.nautilus.hdf5", "r+") as file:
+        file["fisherbias"].attrs["fingerprint"] = "of 0.1.0"
+        file["fisherbias/values"][:] += change
+    model = cobaya.get_model(yaml.safe_load(Path("nested.yaml").read_text()) | {"output": None})
+    run = NestedRun(model, None, seed=0)
+    run._fingerprint, run._resume_from = "of today", Path("nested.nautilus.hdf5")
+    with nullcontext() if resumes else pytest.raises(fb.FisherBiasError, match="cannot be resumed"):
+        run._check_checkpoint()

@@ -15,6 +15,7 @@ from cobaya import mpi
 from cobaya.model import Model
 from scipy.special import logsumexp
 
+from .. import __version__
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..formats.checkpoint_notes import add_notes
@@ -30,6 +31,8 @@ from .workers import Workers, call_resident
 
 FORMAT_VERSION = 1
 _PRIOR_DRAWS = 100_000
+# In ln L. Two surrogates, each right to 0.05 in χ², differ by 0.035 (rms); this is four times as much.
+_ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,22 +120,32 @@ class NestedRun:
         try:
             with h5py.File(self._resume_from) as file:
                 saved = {name: np.array(item) for name, item in file["fisherbias"].items()}
-                same = file["fisherbias"].attrs["fingerprint"] == self._fingerprint
+                fingerprint, release = file["fisherbias"].attrs["fingerprint"], file["fisherbias"].attrs.get("release")
         except (OSError, KeyError) as error:
             raise FisherBiasError(
                 f"'{self._resume_from}' is not a checkpoint of this sampler. Start anew with --force."
             ) from error
         if self.guide and "order" in saved:
             self.guide = Transport(**{key: saved[key] for key in self.guide.arrays})
-        # A surrogate trained anew differs within its tolerance, and is vouched for by the fingerprint.
-        if same and not self._fingerprint:
-            same = saved["probes"].shape[1] == max(self._size, 2)
-            same = same and np.allclose(self.evaluate(saved["probes"])[0], saved["values"], rtol=1e-9, atol=1e-5)
+        if not (fingerprint and self._fingerprint):
+            same = fingerprint == self._fingerprint and self._reproduces(saved, _ROUNDING)
+        elif release == __version__:
+            # A surrogate trained anew differs within its tolerance, and is vouched for by the fingerprint.
+            same = fingerprint == self._fingerprint
+        else:
+            # Fingerprints of different releases never agree.
+            same = self._reproduces(saved, _BETWEEN_SURROGATES)
         if not same:
             raise FisherBiasError(
                 f"'{self._resume_from}' was made with other data, priors or settings, so it cannot be resumed. "
                 "Choose another output prefix, or start anew with --force."
             )
+
+    def _reproduces(self, saved: Mapping[str, Array], tolerance: float) -> bool:
+        """Whether this model gives the checkpoint's log-likelihoods at its best points."""
+        if saved["probes"].shape[1] != max(self._size, 2):
+            return False
+        return np.allclose(self.evaluate(saved["probes"])[0], saved["values"], rtol=1e-9, atol=tolerance)
 
     def _save(self, sampler: nautilus.Sampler) -> None:
         if self._checkpoint is None:
@@ -149,7 +162,7 @@ class NestedRun:
                 sampler.write(aside)
             with h5py.File(image, "r+") as file:
                 group = file.create_group("fisherbias")
-                group.attrs.update(format_version=FORMAT_VERSION, fingerprint=self._fingerprint)
+                group.attrs.update(format_version=FORMAT_VERSION, fingerprint=self._fingerprint, release=__version__)
                 group.update(arrays)
             add_notes(image, self._notes)
             aside.write_bytes(image.getbuffer())
