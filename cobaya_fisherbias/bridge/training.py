@@ -53,12 +53,12 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
     while True:
         # The outskirts are trained too, so that the surrogate does not decide where the posterior ends.
         edge = sample.costs.min() + chdtri(size, 0.01)
-        outskirts = sample.points[sample.costs < edge + 15]
+        outskirts = prior.wrap(sample.points[sample.costs < edge + 15])
         outskirts = outskirts[generator.permutation(len(outskirts))[:2000]]
         teach(emulation, outskirts, batch, generator)
         # Fresh points judge the surrogate as it is now, on the posterior as it is now.
         sample = sampler.sample(400)
-        fresh, typical = np.split(sample.draw(_CHECKS + 200, generator), [_CHECKS])
+        fresh, typical = np.split(prior.wrap(sample.draw(_CHECKS + 200, generator)), [_CHECKS])
         own, overall = (np.sqrt(np.mean(emulation.uncertainty(points) ** 2)) for points in (fresh, typical))
         exact, emulated = emulation.check(fresh, emulation.companions(fresh, outskirts, 1, generator))
         errors = (analysis.chi2_by_likelihood(emulated) - analysis.chi2_by_likelihood(exact)).sum(axis=1)

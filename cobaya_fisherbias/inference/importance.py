@@ -8,13 +8,16 @@ from scipy.optimize import brentq
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .gaussian import inverse
-from .least_squares import Minimum, Objective, laplace
+from .least_squares import Minimum, Objective, laplace, unrolled
 from .transport import Transport
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Weighted points of a posterior, and −2 ln(posterior) at each."""
+    """Weighted points of a posterior, and −2 ln(posterior) at each.
+
+    A periodic parameter lies within half a period of the minimum, so that its mean has a meaning.
+    """
 
     points: Array
     weights: Array
@@ -38,12 +41,14 @@ class ImportanceSampler:
     """
 
     def __init__(self, objective: Objective, minimum: Minimum, curved: Array, generator: np.random.Generator):
-        self._objective, self._generator = objective, generator
-        prior = objective.prior
-        mean, covariance = laplace(minimum, prior)
+        mean, covariance = laplace(minimum, objective.prior)
+        periodic = np.isin(np.arange(len(mean)), objective.prior.periodic)
+        starts = np.where(periodic, objective.prior.lower, np.nan) if periodic.any() else None
+        self._objective, self._generator = unrolled(objective, minimum.x), generator
+        prior = self._objective.prior
         sigma = np.sqrt(covariance.diagonal())
         simple = np.isfinite(prior.sigma) | (prior.is_flat & (sigma < 0.02 * prior.width))
-        free = np.minimum(mean - prior.lower, prior.upper - mean) > 5 * sigma
+        free = ~periodic & (np.minimum(mean - prior.lower, prior.upper - mean) > 5 * sigma)
         self._trailing = simple & free & ~curved & curved.any() & (not objective.costs and not prior.costs)
         self._jacobian = minimum.jacobian[:, self._trailing]
         self._spread = inverse(minimum.precision[np.ix_(self._trailing, self._trailing)])
@@ -59,7 +64,7 @@ class ImportanceSampler:
         order = np.lexsort((np.linalg.inv(correlation).diagonal(), ~curved))
         self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000))
         self.transport = Transport(
-            points, np.ones(len(points)), prior.lower, prior.upper, order[~self._trailing[order]], self._spread
+            points, np.ones(len(points)), prior.lower, prior.upper, order[~self._trailing[order]], self._spread, starts
         )
 
     def _evaluate(self, points: Array) -> tuple[Array, Array]:
@@ -86,7 +91,7 @@ class ImportanceSampler:
 
     def _round(self, inflation: float) -> tuple[Array, ...]:
         """Points, ln weights and Q; then the points with trailing parameters at their modes, and their ln weights."""
-        points, ln_leading, ln_density = self.transport.draw(
+        points, ln_leading, ln_density = self.transport.draw_unwrapped(
             self._generator.random((self._size, len(self._trailing))), inflation
         )
         costs, gradient = self._evaluate(points)

@@ -139,7 +139,8 @@ def minimise(
     prior = objective.prior
     x, scale, damping = np.clip(start, prior.lower, prior.upper), prior.width, 0.0
     if prior.periodic:
-        found = minimise(_unrolled(objective, x), x, tolerance=tolerance, max_iterations=max_iterations, watch=watch)
+        roomy = unrolled(objective, x, turns=2)
+        found = minimise(roomy, x, tolerance=tolerance, max_iterations=max_iterations, watch=watch)
         return replace(found, x=prior.wrap(found.x))
     if not prior.region.allows(x[None])[0]:
         raise FisherBiasError("The prior is zero at the fit's starting point. Choose another with `start`.")
@@ -166,11 +167,11 @@ def minimise(
     return found
 
 
-def _unrolled(objective: Objective, x: Array) -> Objective:
-    """The objective with room for each periodic parameter to pass the ends of its range."""
+def unrolled(objective: Objective, x: Array, turns: float = 0.5) -> Objective:
+    """The objective with each periodic parameter's range running `turns` periods to either side of `x`."""
     wrap = objective.prior.wrap
     costs = tuple(replace(cost, function=composed(cost.function, wrap)) for cost in objective.costs)
-    return Objective(composed(objective.residuals, wrap), objective.prior.unrolled(x, 2), costs, objective.noisy)
+    return Objective(composed(objective.residuals, wrap), objective.prior.unrolled(x, turns), costs, objective.noisy)
 
 
 def pressed_walls(minimum: Minimum, prior: Prior) -> Array:

@@ -18,9 +18,21 @@ class Transport:
     trailing parameters are near Gaussian once the leading ones are given: `points` holds their conditional modes, and
     `spread` is their conditional covariance. The density is positive everywhere within the bounds.
     `Transport(**arrays)` rebuilds the map.
+
+    The bounds of a periodic parameter span one period around the posterior. `starts` holds the lower end of its own
+    range, into which draws are wrapped, and NaN for the other parameters.
     """
 
-    def __init__(self, points: Array, weights: Array, lower: Array, upper: Array, order: Array, spread: Array):
+    def __init__(
+        self,
+        points: Array,
+        weights: Array,
+        lower: Array,
+        upper: Array,
+        order: Array,
+        spread: Array,
+        starts: Array | None = None,
+    ):
         self.arrays = {
             "points": points,
             "weights": weights,
@@ -29,7 +41,9 @@ class Transport:
             "order": order,
             "spread": spread,
         }
-        self.lower, self.upper, self.order = lower, upper, order
+        if starts is not None:
+            self.arrays["starts"] = starts
+        self.lower, self.upper, self.order, self._starts = lower, upper, order, starts
         self.trailing = np.setdiff1d(np.arange(len(lower)), order)
         weights = weights / weights.sum()
         x, y = points[:, order], np.column_stack([self._stretch(points[:, i], i) for i in order])
@@ -91,8 +105,19 @@ class Transport:
             return (low + np.exp(y) if np.isfinite(low) else high - np.exp(y)), y
         return y, np.zeros_like(y)
 
-    def draw(self, unit: Array, inflation: float = 1.0) -> tuple[Array, Array, Array]:
+    def _wrap(self, points: Array) -> Array:
+        if self._starts is None:
+            return points
+        wrapped = self._starts + (points - self._starts) % (self.upper - self.lower)
+        return np.where(np.isnan(self._starts), points, wrapped)
+
+    def draw(self, unit: Array) -> tuple[Array, Array, Array]:
         """Points of the unit cube (k, n) as parameters, with the ln density of the leading ones and of all."""
+        points, ln_leading, ln_density = self.draw_unwrapped(unit)
+        return self._wrap(points), ln_leading, ln_density
+
+    def draw_unwrapped(self, unit: Array, inflation: float = 1.0) -> tuple[Array, Array, Array]:
+        """Like `draw`, with periodic parameters left between `lower` and `upper`, where the posterior is one piece."""
         unit, size = np.clip(unit, 1e-12, 1 - 1e-12), len(self.order)
         noise, rest = _LEADING_TAILS.ppf(unit[:, :size]), _TRAILING_TAILS.ppf(unit[:, size:])
         ln_density = _LEADING_TAILS.logpdf(noise).sum(axis=1)
@@ -111,4 +136,5 @@ class Transport:
 
     def random(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Array:
         """Random points, with the leading parameters' scatter widened by `inflation`."""
-        return np.clip(self.draw(generator.random((count, len(self.lower))), inflation)[0], self.lower, self.upper)
+        points = self.draw_unwrapped(generator.random((count, len(self.lower))), inflation)[0]
+        return self._wrap(np.clip(points, self.lower, self.upper))
