@@ -196,16 +196,39 @@ def parabola(**members):
     return {"likelihood": {"mine": type("Mine", (Likelihood,), members)}, "params": {"x": flat(0)}}
 
 
-@pytest.mark.parametrize("members", [{"measurement": 0.81}, {"get_covariance": lambda self: np.eye(1)}])
+@pytest.mark.parametrize(
+    "members", [{"measurement": 0.81}, {"get_covariance": lambda self: np.eye(1), "get_data_vector": lambda self: [0]}]
+)
 def test_names_that_anybody_may_use_mean_nothing(members):
     assert fb.forecast(parabola(**members)).sigma["x"] == pytest.approx(0.5, rel=1e-3)
 
 
-@pytest.mark.parametrize("missing", ["get_model_vector", "get_data_vector", "get_covariance"])
+@pytest.mark.parametrize("missing", ["get_data_vector", "get_covariance"])
 def test_part_of_the_protocol_is_refused(missing):
     present = {"get_model_vector", "get_data_vector", "get_covariance"} - {missing}
     with pytest.raises(FisherBiasError, match=rf"but not {missing}\(\)"):
         fb.forecast(parabola(**dict.fromkeys(present, lambda self: np.eye(1))))
+
+
+def test_headlines_give_likelihoods_without_points_apart():
+    info = toy(lambda x: [x, x], [1, -1], {"x": flat(0)})
+    info["likelihood"]["toy"]["input_params"] = ["x"]
+    info["likelihood"]["other"] = "lambda x: -3.5 - x**2"
+    for result in (fb.predict(info), fb.fit(info)):
+        assert "χ² = 2.000 for 2 points and −2 ln L = 7.000 for other" in result.headline()
+        assert result.chi2 == pytest.approx(9)
+    assert fb.predict(parabola()).headline().startswith("−2 ln L = 0.000 for mine")
+
+
+def test_a_cut_inside_a_likelihood_with_a_vector_is_refused():
+    class Cut(Toy):
+        def logp(self, _derived=None, x=0):
+            return super().logp(x=x) if x < 0.5 else -np.inf
+
+    info = toy(lambda x: [x], [0], {"x": flat(0)})
+    info["likelihood"]["toy"]["external"] = Cut
+    with pytest.raises(FisherBiasError, match="toy is zero in a part of the posterior"):
+        fb.fit(info)
 
 
 def test_desi_and_union3(shared, monkeypatch):

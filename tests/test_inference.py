@@ -371,3 +371,9 @@ def test_a_degeneracy_among_other_parameters_does_no_harm():
     assert covariance[0, 0] == pytest.approx(1 / np.sum((X - X.mean()) ** 2))
     with pytest.raises(FisherBiasError, match="do not constrain offset"):
         marginal_covariance(jacobian.T @ jacobian, np.eye(3)[1:2], ["offset"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_parameter_that_no_point_sees_is_named():
+    with pytest.raises(FisherBiasError, match=r"do not constrain unseen$"):
+        marginal_covariance(np.diag([4.0, 0.0]), np.eye(2), ["seen", "unseen"])

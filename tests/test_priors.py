@@ -5,6 +5,7 @@ from inspect import getfullargspec
 
 import numpy as np
 import pytest
+from cobaya import get_model
 from cobaya.theory import Theory
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from support import Toy, flat, normal, quick, toy
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.bridge.analysis import Analysis
+from cobaya_fisherbias.bridge.nested import NestedRun, guide_for
 from cobaya_fisherbias.inference.least_squares import Objective, laplace, minimise
 from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
@@ -264,6 +266,26 @@ def test_a_periodic_parameter_has_no_bounds():
     assert forecast.centre["phase"] == pytest.approx(-0.05, abs=1e-3)
     assert fit.best_fit["phase"] == pytest.approx(2 * np.pi - 0.05, abs=1e-3)
     assert not fit.limits
+
+
+def test_guided_sampling_passes_the_ends_of_a_periodic_range():
+    params = {"phase": {"prior": {"min": 0, "max": 2 * np.pi}, "ref": 0.02, "periodic": True}}
+    model = get_model(toy(lambda phase: [10 * np.cos(phase), 10 * np.sin(phase)], [10, 0.2], params))
+    outcome = NestedRun(model, guide_for(model, guided=True), seed=0, n_live=100, n_networks=0).run(n_eff=1000)
+    phase = outcome.points[:, 0]
+    assert np.all((phase >= 0) & (phase <= 2 * np.pi))
+    # The posterior is 0.02 ± 0.1.
+    assert np.average(phase > np.pi, weights=outcome.weights) == pytest.approx(stats.norm.cdf(-0.2), abs=0.06)
+    assert outcome.summary["logZ"] == pytest.approx(np.log(0.1 / np.sqrt(2 * np.pi)), abs=0.1)
+
+
+@pytest.mark.parametrize("block", ["prior", "likelihood"])
+def test_an_unknown_name_in_a_lambda_is_explained(block):
+    info = direct()
+    info["likelihood"]["toy"]["input_params"] = list(PARAMS)
+    info.setdefault(block, {})["slip"] = "lambda a: norm.logpdf(a)"
+    with pytest.raises(FisherBiasError, match=r"at the refs: NameError: name 'norm' is not defined\. A lambda"):
+        fb.forecast(info)
 
 
 @pytest.mark.parametrize("command", [fb.forecast, fb.fit])

@@ -18,7 +18,7 @@ from .blocks import Block
 from .cobaya_likelihoods import Adapter, cobaya_adapter
 from .surveys import SurveyLikelihood
 
-__all__ = ["Block", "data_block", "model_reader"]
+__all__ = ["Block", "data_block", "follows_protocol", "model_reader"]
 
 _PROTOCOL = ("get_model_vector", "get_data_vector", "get_covariance")
 _OPT_OUT = "set `fisherbias_vector = False` in its class, and it takes part through the Hessian of its log-likelihood"
@@ -41,6 +41,11 @@ def model_reader(like: Any) -> Callable[[], Array] | None:
     return adapter.reader() if isinstance(like, SurveyLikelihood) else _VerifiedReader(like, adapter)
 
 
+def follows_protocol(like: Any) -> bool:
+    """Whether this is somebody else's likelihood with a model vector of its own making."""
+    return not isinstance(like, SurveyLikelihood) and callable(getattr(like, "get_model_vector", None))
+
+
 def _adapter(like: Any) -> Adapter | None:
     if isinstance(like, SurveyLikelihood):
         return _survey_adapter(like)
@@ -49,8 +54,8 @@ def _adapter(like: Any) -> Adapter | None:
     present = [name for name in _PROTOCOL if callable(getattr(like, name, None))]
     if len(present) == len(_PROTOCOL):
         return Adapter(lambda: _protocol_block(like), lambda: like.get_model_vector)
-    # A method for the data alone, or for the covariance alone, is common in likelihoods that know nothing of us.
-    if "get_model_vector" in present or len(present) > 1:
+    # Methods for the data and the covariance are common in likelihoods that know nothing of us.
+    if "get_model_vector" in present:
         missing = [name for name in _PROTOCOL if name not in present]
         raise FisherBiasError(
             f"{like.get_name()} has {'() and '.join(present)}(), but not {'() or '.join(missing)}(). A vector needs "

@@ -113,7 +113,10 @@ class Analysis:
 
     @cached_property
     def points(self) -> dict[str, Array]:
-        """Each entry's `statistic`, `bin1`, `bin2` (from 1) and `scale`. Other likelihoods' hold their name and 0."""
+        """Each entry's `statistic`, `bin1`, `bin2` (from 1), `scale` and `likelihood`.
+
+        Other people's likelihoods have their name as the statistic, and 0 as bins and scale.
+        """
         rows: list[tuple] = []
         for name, block in self.blocks.items():
             if name in self.two_points:
@@ -121,7 +124,10 @@ class Analysis:
                 rows += zip(layout.statistic, layout.first + 1, layout.second + 1, layout.scale, strict=True)
             else:
                 rows += [(name, 0, 0, 0.0)] * len(block.data)
-        return {key: np.array([row[i] for row in rows]) for i, key in enumerate(("statistic", "bin1", "bin2", "scale"))}
+        keys = ("statistic", "bin1", "bin2", "scale")
+        columns = {key: np.array([row[i] for row in rows]) for i, key in enumerate(keys)}
+        owners = [name for name, block in self.blocks.items() for _ in block.data]
+        return {**columns, "likelihood": np.array(owners)}
 
     def whiten(self, vectors: Array) -> Array:
         """Joint vectors in units where the noise is independent with unit variance."""

@@ -128,6 +128,7 @@ def best_fit(
         chi2=sum(chi2.values()),
         chi2_by_likelihood=chi2,
         points=len(analysis.data),
+        without_points=analysis.opaque,
         converged=bool(minimum.converged),
         expected_gain=minimum.gain,
         maximised=maximise,

@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path")
 _UNSUPPORTED_BLOCKS = {
     "post": "Run it with `cobaya-run`, or move what it adds into the main blocks.",
     "auto_params": "Write its parameters out under `params`.",
+    "modules": "That is Cobaya 2's name for `packages_path`; rename it.",
 }
 _SURROGATE_OPTIONS = ("output", "tolerance", "max_runs", "seed", "speed", "standin", "class", "external")
 
@@ -238,17 +240,25 @@ def fiducial_point(model: Model) -> dict[str, float]:
 def evaluate_or_explain(model: Model, point: Any, what: str) -> None:
     """Evaluate the model. If it fails, stop with the cause, which Cobaya normally turns into a zero likelihood."""
     with quietly():
-        if np.isfinite(model.loglike(point, return_derived=True)[0]):
-            return
+        # Cobaya lets a NameError through, and in a lambda that is a slip in the input.
+        with suppress(NameError):
+            if np.isfinite(model.loglike(point, return_derived=True)[0]):
+                return
         cause = "a likelihood is zero or not a number"
         for component in model.components:
             component.stop_at_error = True
         try:
             model.loglike(point, cached=False)
         except Exception as error:
-            kind = "" if isinstance(error, FisherBiasError) else f"{type(error).__name__}: "
-            cause = " ".join(f"{kind}{error}".split()).removesuffix(".")
+            cause = describe_failure(error)
     raise FisherBiasError(f"The model fails at {what}: {cause}. Check the values under `params`.")
+
+
+def describe_failure(error: Exception) -> str:
+    """What a component or one of the user's functions raised, on one line and without a full stop."""
+    kind = "" if isinstance(error, FisherBiasError) else f"{type(error).__name__}: "
+    hint = ". A lambda in an input file knows only `np` and `stats`" if isinstance(error, NameError) else ""
+    return " ".join(f"{kind}{error}".split()).removesuffix(".") + hint
 
 
 def with_free(info: Info, names: Iterable[str], neutral: Mapping[str, float]) -> tuple[Info, list[str], list[float]]:

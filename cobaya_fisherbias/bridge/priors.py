@@ -12,7 +12,7 @@ from ..inference.curvature import Cost
 from ..inference.prior import Marginal, Prior
 from ..inference.region import Wall, fixed_points
 from .adapters import data_block
-from .inputs import fiducial_point
+from .inputs import describe_failure, evaluate_or_explain, fiducial_point
 
 _PRIOR_PROBES, _LIKELIHOOD_PROBES = 2048, 256  # points searched for a wall; a likelihood may be slow
 
@@ -44,7 +44,10 @@ def read_prior(model: Model, inner_model: Callable[[], Model]) -> Prior:
         costs.append(external := _external_cost(inner_model(), refs))
         walls += _as_wall(external, _probes(pdfs, refs, _PRIOR_PROBES))
     for name in standalone_likelihoods(model):
-        walls += _as_wall(_likelihood_cost(inner_model(), name), _probes(pdfs, refs, _LIKELIHOOD_PROBES))
+        cost = _likelihood_cost(inner_model(), name)
+        if np.isinf(cost.function(refs[None])[0]):
+            evaluate_or_explain(inner_model(), refs, "the refs")
+        walls += _as_wall(cost, _probes(pdfs, refs, _LIKELIHOOD_PROBES))
     return Prior(names, lower, upper, mean, sigma, spread, tuple(costs), tuple(walls), periods)
 
 
@@ -81,7 +84,12 @@ def _feeding(model: Model, inputs: Any) -> Array:
 
 def _external_cost(model: Model, refs: Array) -> Cost:
     prior, to_input = model.prior, model.parameterization.to_input
-    for name, ln_prior in zip(prior.external, prior.logps_external(to_input(refs)), strict=True):
+    inputs = to_input(refs)
+    for name, external in prior.external.items():
+        try:
+            ln_prior = external.logp(**{each: inputs[each] for each in external.params})
+        except Exception as error:  # the function is the user's
+            raise FisherBiasError(f"The prior `{name}` fails at the refs: {describe_failure(error)}.") from error
         _require_finite(ln_prior, f"The prior `{name}`")
     return _pointwise(lambda x: sum(prior.logps_external(to_input(x))), _feeding(model, prior.external_dependence))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from .adapters import follows_protocol
 from .analysis import Analysis
 from .priors import standalone_likelihoods
 
@@ -34,11 +35,21 @@ def require_uncut(analysis: Analysis, point: Array, centre: Array, covariance: A
         low, high = (end if given.get(key) is None else given[key] for key, end in (("min", -np.inf), ("max", np.inf)))
         if name in analysis.derived_names and min(middle - low, high - middle) < _REACH * sigma[name]:
             _require_within(analysis, name, outskirts(name), float(low), float(high), _SLACK * sigma[name])
-    if dependent := [name for name in analysis.opaque if name not in standalone_likelihoods(analysis.model)]:
-        unreached = np.compress(~analysis.exact.reaches(dependent), analysis.names)
+    if unprobed := _may_hide_a_cut(analysis):
+        unreached = np.compress(~analysis.exact.reaches(unprobed), analysis.names)
         _require_nonzero(
-            analysis, dependent, np.vstack([outskirts(n) for n in varying if n not in unreached] or [point])
+            analysis, unprobed, np.vstack([outskirts(n) for n in varying if n not in unreached] or [point])
         )
+
+
+def _may_hide_a_cut(analysis: Analysis) -> list[str]:
+    """The likelihoods whose form we do not know, and that the prior has not searched for walls."""
+    probed = standalone_likelihoods(analysis.model)
+    return [
+        name
+        for name, like in analysis.model.likelihood.items()
+        if name not in probed and (name in analysis.opaque or follows_protocol(like))
+    ]
 
 
 def _require_within(analysis: Analysis, name: str, points: Array, low: float, high: float, slack: float) -> None:
@@ -58,7 +69,7 @@ def _require_nonzero(analysis: Analysis, likelihoods: Sequence[str], points: Arr
         theory_failed = bool(derived) and np.isnan(list(derived.values())).all()
         if not theory_failed and (zero := [name for name in likelihoods if not np.isfinite(ln_likelihoods[name])]):
             raise FisherBiasError(
-                f"The likelihood {', '.join(zero)} is zero in a part of the posterior. Errors cannot "
-                "follow a cut that depends on a theory code. Write it in the input parameters under `prior`, or "
-                "sample the posterior with Nautilus."
+                f"The likelihood {', '.join(zero)} is zero in a part of the posterior. Errors cannot follow "
+                "a cut in a likelihood that has a vector or needs a theory code. Write it in the input parameters "
+                "under `prior`, or sample the posterior with Nautilus."
             )

@@ -11,11 +11,22 @@ from .base import GaussianResult, Result
 from .tables import Table, as_limit, cell_text, with_error
 
 
+def _chi2_text(chi2: Mapping[str, float], points: int, without_points: Sequence[str]) -> str:
+    """χ² of the likelihoods that have `points`, and apart from it −2 ln L of those that have none."""
+    apart = without_points if points else list(chi2)
+    counted = sum(value for name, value in chi2.items() if name not in apart)
+    parts = [f"χ² = {counted:.3f} for {points} points"] if points else []
+    if apart:
+        parts.append(f"−2 ln L = {sum(chi2[name] for name in apart):.3f} for {', '.join(apart)}")
+    return " and ".join(parts)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(GaussianResult):
     """A best fit, with the errors of the Gaussian likelihood around it times the priors.
 
-    `chi2` is the likelihoods' −2 ln L, without priors. `expected_gain` is what the last step was expected to win.
+    `chi2` is the likelihoods' −2 ln L, without priors. It includes those `without_points`, which have no vector.
+    `expected_gain` is what the last step was expected to win.
     `at_bound` and `at_wall` name the parameters that the priors stop. Where the best fit is an end of a parameter's
     posterior, `limits` holds its one-sided `upper` or `lower` limit and that limit's `level`. Its `sigma` is then the
     width of what the prior leaves of the posterior, and no error bar.
@@ -31,6 +42,7 @@ class Fit(GaussianResult):
     maximised: str
     at_bound: Sequence[str]
     at_wall: Sequence[str] = ()
+    without_points: Sequence[str] = ()
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @property
@@ -38,7 +50,7 @@ class Fit(GaussianResult):
         return self.best_fit
 
     def headline(self) -> str:
-        text = f"χ² = {self.chi2:.3f}" + (f" for {self.points} points" if self.points else "")
+        text = _chi2_text(self.chi2_by_likelihood, self.points, self.without_points)
         if self.converged:
             return f"Maximum {self.maximised}: {text}. Converged."
         return (
@@ -61,7 +73,8 @@ class Fit(GaussianResult):
 class Prediction(Result):
     """The model at the fiducial point, in the data's order after cuts.
 
-    `points` says what each entry is: `statistic`, `bin1` and `bin2` (counted from 1, the lens first), and `scale`.
+    `points` says what each entry is: `statistic`, `bin1` and `bin2` (counted from 1, the lens first), `scale` and
+    `likelihood`. `chi2` is the sum of −2 ln L over all likelihoods, with points or without.
     """
 
     kind = "predict"
@@ -74,12 +87,15 @@ class Prediction(Result):
     derived: Mapping[str, float]
 
     def headline(self) -> str:
-        return f"χ² = {self.chi2:.3f} for {len(self.theory)} points at the fiducial point."
+        # Files of 0.1.0 do not say whose the points are. Cobaya's `one` is no likelihood of anything.
+        with_points = {*self.points.get("likelihood", self.chi2_by_likelihood), "one"}
+        without_points = [name for name in self.chi2_by_likelihood if name not in with_points]
+        return f"{_chi2_text(self.chi2_by_likelihood, len(self.theory), without_points)} at the fiducial point."
 
     def tables(self) -> list[Table]:
         pulls, statistic = np.abs(np.subtract(self.data, self.theory)) / self.sigma, np.array(self.points["statistic"])
         rows = [
             [name, int(np.sum(statistic == name)), pulls[statistic == name].max()] for name in dict.fromkeys(statistic)
         ]
-        tables = [Table("Residuals", ["statistic", "points", "largest |data − theory|/σ"], rows)]
+        tables = [Table("Residuals", ["statistic", "points", "largest |data − theory|/σ"], rows)] * bool(rows)
         return tables + [Table("Derived", ["parameter", "value"], list(self.derived.items()))] * bool(self.derived)
