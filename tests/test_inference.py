@@ -298,7 +298,9 @@ def test_the_evidence_and_tension_of_a_linear_model_are_exact():
     assert found.tension_sigma == pytest.approx(
         (covariance @ DESIGN[:, :2].T @ data)[1] / np.sqrt(covariance[1, 1] + 0.01), abs=1e-3
     )
-    assert found.candidates[0].prior_distance_sigma == pytest.approx(1.6, abs=1e-3)
+    # The error of ψ, from the data and the reference together, adds to the prior's 0.5 in quadrature.
+    distance = (1 - 0.2) / np.sqrt(0.25 + 1 / (template @ np.linalg.solve(without, template)))
+    assert found.candidates[0].prior_distance_sigma == pytest.approx(distance, abs=1e-3)
 
 
 def test_a_likelihood_without_a_vector_takes_part_through_its_hessian():
