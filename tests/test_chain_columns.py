@@ -85,6 +85,32 @@ def test_each_numbered_chain_of_a_table_loses_its_burn_in():
     assert_posterior(pd.concat([table(markov(number), chain=number) for number in range(4)]))
 
 
+def test_chains_joined_with_their_burn_in_are_refused():
+    chains = [table(markov(number, burn=0.01)) for number in range(4)]
+    with pytest.raises(FisherBiasError, match=rf"row {2 * ROWS + 1}, .*separate files"):
+        read_posterior(pd.concat(chains))
+    assert_posterior(chains)
+    assert_posterior(pd.concat(chain[ROWS // 10 :] for chain in chains))
+
+
+def test_a_slow_nuisance_parameter_is_no_burn_in_but_one_that_runs_away_is():
+    late = np.arange(ROWS) > 0.65 * ROWS
+    noise = np.random.default_rng(1).normal(size=ROWS)
+    assert_posterior(table(draws(), b=noise + 0.7 * late))
+    with pytest.raises(FisherBiasError, match="drift"):
+        read_posterior(table(draws(), b=noise + 1.5 * late))
+
+
+def test_a_clock_or_a_counter_under_any_name_is_no_drift():
+    frame = table(draws(), seconds=0.3 * np.arange(ROWS), batch=np.arange(ROWS) // 32)
+    assert set(assert_posterior(frame).names) == {"omegam", "sigma8", "S8"}
+
+
+def test_a_repeated_sample_in_a_long_tail_is_no_restart():
+    frame = table(draws(), As_1e9=2 * np.exp(0.7 * np.random.default_rng(1).normal(size=ROWS)))
+    assert_posterior(frame.loc[frame.index.repeat(10)])
+
+
 def test_ordered_samples_of_an_unknown_sampler_keep_their_tails(tmp_path):
     points, weights = nested()
     assert len(assert_posterior(table(points, weight=weights)).weights) == ROWS
@@ -145,6 +171,7 @@ def test_names_with_several_meanings(theirs, ours):
     [
         ({"omega_m": 0.147, "h": 0.7}, "--rename omega_m=ommh2"),
         ({"omega_m": 0.3, "omega_cdm": 0.12}, "--rename omega_m=omegam"),
+        ({"Omega_m": 0.3, "omega_b": 0.048}, "--rename omega_b=omegab"),
         ({"Omega_m": 0.3, "om": 0.25}, "both stand for omegam"),
         ({"H0": 0.7}, "--rename H0=h"),
         ({"h": 70}, "--rename h=H0"),

@@ -209,6 +209,20 @@ def test_data_frames_and_their_csv_files(tmp_path):
         read_posterior(points)
 
 
+@pytest.mark.parametrize(("separator", "missing"), [(",", ""), (",", "NA"), ("\t", ""), (";", "null")])
+def test_a_table_with_text_and_missing_values(tmp_path, separator, missing):
+    frame = pd.DataFrame(draws(), columns=["omegam", "sigma8"]).assign(model="flat, w = -1", diverged=False)
+    frame["b[1,2]"] = draws(1)[:, 0]
+    frame.loc[[0, 7], "sigma8"] = np.nan
+    frame.to_csv(path := tmp_path / "samples.csv", sep=separator, na_rep=missing)
+    posterior = assert_posterior(path)
+    assert (len(posterior.weights), set(posterior.names)) == (ROWS - 2, {"omegam", "sigma8", "b[1_2]", "S8"})
+    assert "left out model, diverged" in " ".join(posterior.notices)
+    path.write_text(path.read_text().replace(str(frame.loc[9, "omegam"]), "0.3x"))
+    with pytest.raises(FisherBiasError, match="line 11: column 2 is not a number"):
+        read_posterior(path)
+
+
 @pytest.mark.parametrize(
     ("present", "named", "expected"),
     [

@@ -40,7 +40,7 @@ _ONLY_IN_CLASS = re.compile(
     r"[oO]mega_n?cdm|Omega_[mb]|tau_reio|z_reio|100\*?theta_s|ln10\^\{10\}A_s|ln_A_s_1e10|[mN]_ncdm|N_ur|w[0a]_fld"
 )
 # A mean below the first number is implausible as Ω, and one above the second as Ω h².
-_DENSITY_LIMITS = {"omega_m": (0.2, 0.25), "omega_b": (0.03, math.inf)}
+_DENSITY_LIMITS = {"omega_m": (0.2, 0.25), "omega_b": (0.03, 0.035)}
 # H0 in km/s/Mpc lies far above this, and h far below.
 _LARGEST_H = 5.0
 # Two columns hold the same quantity if their means agree to the precision that chains are written with.
@@ -130,7 +130,8 @@ def _rank(name: str, claim: str, renames: Mapping[str, str]) -> tuple[bool, bool
 
 def _require_one_meaning(label: str, name: str, mean: float, from_class: bool) -> None:
     least_density, most_physical = _DENSITY_LIMITS[name]
-    if mean > most_physical if from_class else mean < least_density:
+    # From 1 up it is neither, but lacks a scale factor, and is refused for that.
+    if most_physical < mean < 1 if from_class else mean < least_density:
         raise FisherBiasError(
             f"'{label}': {name} has the mean {mean:.4g}. In CLASS that name is Ω h², and elsewhere Ω. Say which, with "
             f"--rename {name}={_CLASS[name]} or --rename {name}={standard_name(name)}."

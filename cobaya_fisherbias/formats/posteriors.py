@@ -146,7 +146,7 @@ def _losses(label: str, rows: int, columns: Sequence[str]) -> list[str]:
     if rows:
         notices.append(f"'{label}': dropped {rows} row{'s' * (rows > 1)} with a NaN or an infinite value.")
     if columns:
-        notices.append(f"'{label}': left out {', '.join(columns)}, which many rows give as NaN or infinite.")
+        notices.append(f"'{label}': left out {', '.join(columns)}, which many rows give as text, NaN or infinite.")
     return notices
 
 

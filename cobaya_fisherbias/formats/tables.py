@@ -1,5 +1,6 @@
 """Tables of numbers, as people and programs save them."""
 
+import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from ..errors import FisherBiasError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
+_MISSING = ("", "na", "n/a", "none", "null")
 _COMMENT = ("#", "%", "!")
 _PLAIN = str.maketrans({'"': " ", "'": " ", "\u2212": "-", "\u00a0": " ", "|": " "})
 
@@ -69,24 +71,20 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
     """A table separated by spaces, tabs, commas or semicolons, below any title, header and comment lines.
 
     With `growing`, the file is a chain that a program appends to: a last line that it did not finish is left out,
-    and an empty cell under a name is a NaN, as pandas writes it.
+    and missing values and columns of text are NaN.
     """
     text = read_text(path, what)
-    lines = text.translate(_PLAIN).split("\n")
+    lines = (_with_nan(text) if growing else text).translate(_PLAIN).split("\n")
     where = f"{what}: '{path}'"
     if cell := _SPREADSHEET_ERROR.search(text):
         number = text.count("\n", 0, cell.start()) + 1
         raise FisherBiasError(f"{where}, line {number}: {cell[0]} is a spreadsheet's error. Replace it by a number.")
-    numbered = [
-        (n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;") and not line.lstrip().startswith(_COMMENT)
-    ]
+    numbered = [(n, line) for n, line in enumerate(lines, 1) if _has_content(line)]
     start = next((i for i, (n, line) in enumerate(numbered) if _is_data(line, n, where)), None)
     if start is None:
         raise FisherBiasError(f"{where} holds no rows of numbers.")
     numbers, body = (list(column) for column in zip(*numbered[start:], strict=True))
     separator = _separator(body[0], where)
-    if growing and start and separator in body[0]:
-        body = [_fill_gaps(row, numbered[start - 1][1], separator) for row in body]
     rows = _normalise("\n".join(body), separator).split("\n")
     width = len(rows[0].split())
     if start:
@@ -100,6 +98,10 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
     except ValueError as error:
         raise _bad_row(rows, numbers, width, where) from error
     return Table(values, _header(lines[: numbers[0] - 1], width), tuple(notices))
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip(" \t,;")) and not line.lstrip().startswith(_COMMENT)
 
 
 def _fields(line: str) -> list[str]:
@@ -136,14 +138,42 @@ def _separator(first_row: str, where: str) -> str:
     return ","
 
 
-def _fill_gaps(row: str, header: str, separator: str) -> str:
-    """The row with `nan` in each empty cell that has a name in the header."""
-    cells, names = row.split(separator), header.split(separator)
-    if len(cells) != len(names):
-        return row
-    return separator.join(
-        "nan" if name.strip() and not cell.strip() else cell for cell, name in zip(cells, names, strict=True)
-    )
+def _with_nan(text: str) -> str:
+    """A delimited table as pandas or R writes it, with `nan` for its missing values and its columns of text.
+
+    Its header is the line above the first that holds a number. Any other table is returned as it is.
+    """
+    lines = text.split("\n")
+    content = [index for index, line in enumerate(lines) if _has_content(line)]
+    start = next((n for n, index in enumerate(content) if any(map(_is_number, re.split("[\t;,]", lines[index])))), 0)
+    if not start or not (mark := next((mark for mark in "\t;," if mark in lines[content[start - 1]]), None)):
+        return text
+    try:
+        names, *rows = (next(csv.reader([lines[index]], delimiter=mark)) for index in content[start - 1 :])
+    except csv.Error:
+        return text  # A cell of absurd length is damage, which `read_table` reports by its line.
+    whole = {index: row for index, row in zip(content[start:], rows, strict=True) if len(row) == len(names)}
+    if content[start] not in whole:
+        return text
+    columns = [_cells_or_nan(name, cells) for name, *cells in zip(names, *whole.values(), strict=True)]
+    for index, row in zip(whole, zip(*columns, strict=True), strict=True):
+        lines[index] = mark.join(row)
+    # pandas and R leave the column of row numbers without a name, and quote one that holds a comma.
+    names[0] = names[0] or "index" * any(columns[0])
+    lines[content[start - 1]] = mark.join(re.sub("[\t;,]", "_", name) for name in names)
+    return "\n".join(lines)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.split("#")[0].translate(_PLAIN).strip()))
+
+
+def _cells_or_nan(name: str, cells: list[str]) -> list[str]:
+    """Text among numbers is damage, and stays to be reported. So do the empty cells of a spreadsheet's margin."""
+    if not name.strip() and not any(cells):
+        return cells
+    is_text = not any(map(_is_number, cells))
+    return ["nan" if is_text or cell.strip().lower() in _MISSING else cell for cell in cells]
 
 
 def _normalise(body: str, separator: str) -> str:

@@ -43,18 +43,17 @@ def weighted_samples(recorded: Record, renames: Mapping[str, str], burn_in: floa
     record = _with_parallel_chains_apart(recorded)
     ln_weight, weight_columns = ln_weights(record, renames)
     edges = np.cumsum([len(part) for part in record.parts])[:-1]
+    standard = [i for i, name in enumerate(record.columns) if _is_standard(name, renames) and i not in weight_columns]
     measured = [
         index
         for index, name in enumerate(record.columns)
-        if index not in weight_columns
-        and (name in renames or name in record.parameters or not _ROW_NUMBER.fullmatch(name))
+        if index not in weight_columns and (index in standard or name in renames or not _counts_rows(record, index))
     ]
-    tables = [part[:, measured] for part in record.parts]
-    starts = first_rows(record, tables, np.split(normalised(ln_weight), edges), burn_in)
+    tables, weights = [part[:, measured] for part in record.parts], np.split(normalised(ln_weight), edges)
+    starts = first_rows(record, tables, weights, np.isin(measured, standard), burn_in)
     parts = [part[start:] for part, start in zip(record.parts, starts, strict=True)]
     ln_parts = [part[start:] for part, start in zip(np.split(ln_weight, edges), starts, strict=True)]
 
-    standard = [i for i in measured if renames.get(name := record.columns[i], standard_name(name)) in STANDARD]
     require_one_posterior(
         record.label,
         [record.columns[index] for index in standard],
@@ -73,6 +72,20 @@ def weighted_samples(recorded: Record, renames: Mapping[str, str], burn_in: floa
         tuple(notices),
         rows[:, record.columns.index("chi2")] if "chi2" in record.columns else None,
     )
+
+
+def _is_standard(name: str, renames: Mapping[str, str]) -> bool:
+    return renames.get(name, standard_name(name)) in STANDARD
+
+
+def _counts_rows(record: Record, index: int) -> bool:
+    """Whether a column is a row number or a clock: by its name, or since it only rises, as no sampled one does."""
+    name = record.columns[index]
+    if name in record.parameters or _FIT_QUALITY.fullmatch(name):
+        return False
+    columns = [part[:, index] for part in record.parts]
+    rises = all(np.all(column[1:] >= column[:-1]) and np.any(column[1:] > column[:-1]) for column in columns)
+    return rises or bool(_ROW_NUMBER.fullmatch(name))
 
 
 def _with_parallel_chains_apart(record: Record) -> Record:
