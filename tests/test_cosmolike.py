@@ -59,6 +59,9 @@ def test_include_and_default_are_followed(saved, tmp_path):
     np.savetxt(tmp_path / "variant/last", np.arange(27) == 26)
     (path := tmp_path / "variant/new.dataset").write_text("DEFAULT(../toy.dataset)\nmask_file = last\n")
     assert list(setup_of(data=path).dataset.data) == [27]
+    path.write_text("DEFAULT(../toy.dataset)\nmaskfile = last\n")
+    with pytest.raises(FisherBiasError, match="Did you mean 'mask_file'"):
+        setup_of(data=path)
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,11 @@ from cobaya_fisherbias.lensing.grids import RedshiftGrid, wavenumbers
 from cobaya_fisherbias.lensing.model import TwoPointModel
 from cobaya_fisherbias.lensing.projection import Projection
 from cobaya_fisherbias.lensing.transform import Transform
+from cobaya_fisherbias.survey.cells import cell_bins
 from cobaya_fisherbias.survey.dataset import Dataset
 from cobaya_fisherbias.survey.description import ARCMIN, Noise, Survey
 from cobaya_fisherbias.survey.layout import Layout, Scales, Window, full_layout
-from cobaya_fisherbias.survey.redshifts import histogram_bins, sampled_bins
+from cobaya_fisherbias.survey.redshifts import sampled_bins
 
 ROMAN = {"preset": "roman"}
 NLA = ROMAN_BIAS | {"A_IA": 0.6, "eta_IA": -1.5}
@@ -422,7 +423,7 @@ def test_awkward_bins_are_stable_when_the_grid_doubles(shape):
         "spike": 1.0 * np.isclose(z, 0.8),
         "low": np.exp(-0.5 * ((z - 0.1) / 0.025) ** 2),
     }[shape]
-    bins = histogram_bins(z, n[:, None], shape)
+    bins = cell_bins(n[:, None], shape, low=z)
     dataset = Dataset(shape, full_layout(Scales.from_edges(np.geomspace(30, 2000, 9), real=False), 1, 1), bins, bins)
     models = [TwoPointModel(dataset, limber=True, accuracy=accuracy) for accuracy in (1, 2)]
     coarse, fine = (

@@ -209,6 +209,7 @@ def test_small_angles_are_read_if_the_file_calls_them_arcmin(saved):
         ((SHEAR[0], ("src0", "src7"), {"ell": 100.0}), "names the tracers src0, src7"),
         ((*SHEAR, {"ell": 100.0, "window": sacc.BandpowerWindow(ELL, np.eye(300, 2))}), "window_ind None"),
         ((*XI, {"theta": 30.0, "theta_min": 0.4, "theta_max": 0.6}), "in a bin from 0.4 to 0.6"),
+        ((*XI, {"theta": 30.0, "window": sacc.Window([0.4, 0.6], [0.5, 0.5])}), "window from 0.4 to 0.6"),
         (("cl_00", ("gal0", "kappa"), {"ell": 100.0}), "not modelled.*kappa, cmb_convergence"),
     ],
 )

@@ -197,6 +197,7 @@ def test_includes_sections_and_rules_beside_an_ini(cut, tmp_path):
         ("angle_range_wtheta_1_1 = 6 99", "none of its lines"),
         ("cut_xip = __import__('os')", "expected pairs"),
         ("%include cuts.ini", "includes itself"),
+        ("angle_range_xip_1_1 = %(low)s 99", r"uses %\(low\)s, which is not set"),
         ("[2pt_like]", "holds no cuts"),
     ],
 )

@@ -144,6 +144,10 @@ def _cut_lines(path: Path, section: str | None, where: str) -> dict[str, str]:
         # [DEFAULT] also holds the variables of a whole pipeline.
         keys = [key for key in parser[section] if _is_cut(key) or key not in parser.defaults()]
         lines = {key: parser[section][key] for key in keys if key not in _BOOKKEEPING}
+    except configparser.InterpolationMissingOptionError as error:
+        raise FisherBiasError(
+            f"{where}: {error.option} uses %({error.reference})s, which is not set. Set it under [DEFAULT]."
+        ) from error
     except configparser.Error as error:
         detail = getattr(error, "errors", None)
         cause = f"the line {detail[0][1].strip()[:80]}" if detail else " ".join(str(error).split())[:200]

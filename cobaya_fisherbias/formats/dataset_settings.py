@@ -18,6 +18,8 @@ _KEYS = (
 )
 # How alike, by difflib's ratio, a key must be to a missing one to be its misspelling. mask_flie has 0.89.
 _LIKENESS = 0.75
+# Likewise for a key that another file supplies, which a misspelt one would fail to replace.
+_CLOSE_LIKENESS = 0.85
 
 
 class _CheckedIni(IniFile):
@@ -83,8 +85,11 @@ class Settings:
             close = difflib.get_close_matches(key, missing, n=1, cutoff=_LIKENESS)
             meant = "mask_file" if "mask" in key and "mask_file" in missing else close[0] if close else None
             # The other keys are required, so their absence is reported where they are needed.
-            if meant in ("mask_file", "l_max_shear"):
-                raise FisherBiasError(f"{self.path}: the key '{key}' is not known. Did you mean '{meant}'?")
+            candidates = [meant] if meant in ("mask_file", "l_max_shear") else []
+            if len(self._folders) > 1:
+                candidates += difflib.get_close_matches(key, _KEYS, n=1, cutoff=_CLOSE_LIKENESS)
+            if candidates:
+                raise FisherBiasError(f"{self.path}: the key '{key}' is not known. Did you mean '{candidates[0]}'?")
 
     def foreign_keys(self) -> list[str]:
         """The keys that mean nothing here."""

@@ -15,6 +15,8 @@ from ..survey.layout import MOST_ELL, AngularWindow, Window
 _SUMS_NEAR_ONE = (0.5, 1.5)
 # Annuli into which a logarithmic top hat is split. That averages θ⁻² over a factor of 3 in θ to 1e-3.
 _ANNULI = 16
+# A point whose angle lies this many times outside its window is in another unit, or has another point's window.
+_WINDOW_REACH = 2.0
 # Smallest and largest angles below which a range reads as degrees: surveys reach beyond 100′, or about 2°.
 _DEGREE_LIKE_RANGES = ((1.0, 10.0), (0.25, 30.0))
 _UNIT_KEY = re.compile(r"(.*/)?((theta|ang|angle|angular|sep|separation)?[ _-]?units?|units?_(theta|angle)|theta)")
@@ -40,7 +42,16 @@ class ScaleReader:
             if key not in self._by_identity:
                 self._by_identity[key] = self._tabulated(given, key[1], tag)
             window = self._by_identity[key]
+            if isinstance(window, AngularWindow):
+                self._require_near(point.tags[tag], window.low)
         return point.tags[tag], np.nan if low is None else low, np.nan if high is None else high, window
+
+    def _require_near(self, theta: float, angles: Array) -> None:
+        if not angles.min() / _WINDOW_REACH <= theta <= angles.max() * _WINDOW_REACH:
+            raise FisherBiasError(
+                f"{self._where}: the point at θ = {theta:.4g} has a window from {angles.min():.4g} to "
+                f"{angles.max():.4g}. Give both in arcmin, and each point its own window."
+            )
 
     def _shared(self, kind: type, *columns: Array) -> Any:
         return self._by_content.setdefault(np.concatenate(columns).tobytes(), kind(*columns))

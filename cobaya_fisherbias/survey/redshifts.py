@@ -94,14 +94,6 @@ def sampled_bins(z: Array, columns: Array, where: str) -> tuple[RedshiftBin, ...
     return bins
 
 
-def histogram_bins(lower: Array, columns: Array, where: str) -> tuple[RedshiftBin, ...]:
-    """Bins from a histogram with cells starting at `lower`: each height is the sample at the cell's centre."""
-    sampled_bins(lower, columns, where)
-    edges = np.append(lower, 2 * lower[-1] - lower[-2])
-    z = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
-    return sampled_bins(z, np.pad(columns, ((1, 1), (0, 0)), mode="edge"), where)
-
-
 def smail_bins(
     z0: float, alpha: float, edges: int | Array, *, beta: float, sigma_z: float, z_min: float, z_max: float
 ) -> tuple[RedshiftBin, ...]:
