@@ -1,5 +1,6 @@
 """Check `explain` by injection, by coverage, and by refitting real surveys with the values that it finds."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from inputs import TWO_POINT, data_path, example, flat, published, run_parts
 import cobaya_fisherbias as fb
 from cobaya_fisherbias.bridge.analysis import Analysis
 from cobaya_fisherbias.bridge.workers import parallel_map
+from cobaya_fisherbias.results.explanation import UNANSWERED
 from cobaya_fisherbias.tension.catalogue import default_catalogue
 
 # Offsets from the assumed value. Entries that are free in each bin take them times _PATTERN.
@@ -47,8 +49,8 @@ def inject(name, **sizes):
         found = fb.explain(with_options(info, truth=truth))
         own = found[entry.name]
         start = f"{entry.name:27} tension {found.tension_sigma:4.1f}σ  "
-        if own.status == "no_response":
-            return start + "no response"
+        if own.status in UNANSWERED:
+            return start + own.verdict
         best = max(c.ln_evidence for c in found.candidates if c.family == own.family and c.ln_evidence is not None)
         error = max(abs(own.value[p] / value - 1) for p, value in expected.items() if own.value[p] is not None)
         behind = found.candidates[0].ln_evidence - best
@@ -84,7 +86,7 @@ def coverage():
         generator = np.random.default_rng([seed, 1])
         truth = truth | {name: generator.normal(truth.get(name, p["loc"]), p["scale"]) for name, p in priors.items()}
         (found,) = fb.explain(with_options(info, truth=truth, noise_seed=seed), systematic=entry.name).candidates
-        names = [term.parameters[0] for term in entry.terms if found.value[term.parameters[0]] is not None]
+        names = [term.parameters[0] for term in entry.terms if found.error[term.parameters[0]] is not None]
         return [(found.value[name] - expected[name]) / found.error[name] for name in names]
 
     found = np.concatenate(parallel_map(pulls, list(enumerate(list(injections(info)) * 12)), "Realisations"))
@@ -111,6 +113,13 @@ def kids():
 def des():
     """DES Y1 against Planck, refitted with the value found."""
     close("des_y1", "chains-getdist-des-planck/Planck18TTTEEE", ["photo_z_width"])
+
+
+def tatt():
+    """DES Y3 and DECADE against Planck, from their published files, with the whole catalogue."""
+    with contextlib.chdir(Path(data_path("des-y3-kids")).parents[1]):
+        for name in ("des_y3", "decade_ngc"):
+            print(fb.explain(f"cases/{name}.yaml", reference=data_path("chains-cobaya-planck/compare_devel_drag")))
 
 
 def cobaya_des():
@@ -147,4 +156,4 @@ def cobaya_des():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [lsst, roman, coverage, kids, des, cobaya_des])
+    run_parts(__doc__, [lsst, roman, coverage, kids, des, tatt, cobaya_des])
