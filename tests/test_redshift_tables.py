@@ -87,7 +87,9 @@ def test_cells_that_contradict_each_other_or_are_unclear_are_refused(means, colu
         means(*columns, HEIGHTS, header=header and f"{header} bin1 bin2")
 
 
-@pytest.mark.parametrize(("mark", "peak"), [(-99, 3), (-99, 1e6), (-1, 5), (-7.5, 3), (9999, 3), (1e30, 1e6)])
+@pytest.mark.parametrize(
+    ("mark", "peak"), [(32767, 3), (1e10, 1e6), (-99, 3), (-99, 1e6), (-1, 5), (-7.5, 3), (9999, 3), (1e30, 1e6)]
+)
 def test_a_mark_for_a_missing_value_is_refused(means, mark, peak):
     heights = peak * HEIGHTS
     heights[30, 1] = mark

@@ -190,6 +190,7 @@ def test_each_class_of_window_in_theta_has_its_meaning(saved, tmp_path, window, 
         ((2.0, 40.0), {"theta_unit": "deg"}, {}, "deg"),
         ((150.0, 9000.0), {}, {"provenance/config/sep_units": "arcsec"}, "arcsec"),
         ((150.0, 15000.0), {}, {}, "arcmin"),
+        ((150.0, 9000.0), {}, {}, "looks like arcsec"),
     ],
 )
 def test_angles_in_another_unit_are_refused(saved, angles, tags, metadata, unit):

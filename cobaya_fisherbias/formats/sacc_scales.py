@@ -19,6 +19,8 @@ _ANNULI = 16
 _WINDOW_REACH = 2.0
 # Smallest and largest angles below which a range reads as degrees: surveys reach beyond 100′, or about 2°.
 _DEGREE_LIKE_RANGES = ((1.0, 10.0), (0.25, 30.0))
+# Smallest and largest angles above which a range reads as arcsec: no survey starts at half a degree and spans 50°.
+_ARCSEC_LIKE_RANGE = (30.0, 3000.0)
 _UNIT_KEY = re.compile(r"(.*/)?((theta|ang|angle|angular|sep|separation)?[ _-]?units?|units?_(theta|angle)|theta)")
 
 
@@ -121,10 +123,13 @@ def require_arcmin(angles: Array, statements: Iterable[tuple[str, Any]], where: 
             if re.match(r"deg|rad|arc.?sec|°", value.strip().lower()):
                 raise FisherBiasError(f"{where}: its angles are in {value} ({key}). {fix}.")
             stated |= bool(re.match(r"arc.?min", value.strip().lower()))
-    if not stated and any(angles.min() < low and angles.max() < high for low, high in _DEGREE_LIKE_RANGES):
+    too_small = any(angles.min() < low and angles.max() < high for low, high in _DEGREE_LIKE_RANGES)
+    too_large = angles.min() > _ARCSEC_LIKE_RANGE[0] and angles.max() > _ARCSEC_LIKE_RANGE[1]
+    if not stated and (too_small or too_large):
+        unit = "degrees or radians" if too_small else "arcsec"
         raise FisherBiasError(
-            f"{where}: its angles run from {angles.min():.3g} to {angles.max():.3g}, which looks like degrees or "
-            f"radians. {fix}. If they are arcmin, say so in the file: `metadata['theta_unit'] = 'arcmin'`."
+            f"{where}: its angles run from {angles.min():.3g} to {angles.max():.3g}, which looks like {unit}. "
+            f"{fix}. If they are arcmin, say so in the file: `metadata['theta_unit'] = 'arcmin'`."
         )
 
 

@@ -18,6 +18,8 @@ DEEPEST_NOISE = 0.5
 # Fill values such as 1e20 and 1e30 lie above this, and no count of galaxies does.
 HUGE = 1e19
 _NINES = np.array([9, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 999999], np.float32)
+# Real n(z) have spikes of some tens of times their bulk, which spans at least this many cells.
+_TOWERING, _BROAD_CELLS = 1000, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,15 @@ def _sentinels(n: Array) -> Array:
     peak = n[~nines & ~huge].max(initial=0)
     too_high = (nines | huge) & (n > 3 * peak) & (peak > 0)
     too_low = (n < -DEEPEST_NOISE * n.max()) | (n == -1) | (nines & (n < 0))
-    return too_high | too_low
+    return too_high | too_low | _towering(n)
+
+
+def _towering(n: Array) -> Array:
+    """Where one value, such as 32767, stands far above a distribution that is broad without it."""
+    rest = n[n < n.max()]
+    peak = rest.max(initial=0)
+    is_broad = np.sum(rest > peak / 10) >= _BROAD_CELLS
+    return (n == n.max()) & is_broad & (n.max() > _TOWERING * peak)
 
 
 def sampled_bins(z: Array, columns: Array, where: str) -> tuple[RedshiftBin, ...]:
