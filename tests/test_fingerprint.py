@@ -34,6 +34,9 @@ PROGRAMS = {
     "inherited property": "class B:\n p = property(lambda self: N)\nclass C(B): pass\nf = C()",
     "dataclass": "@dataclasses.dataclass\nclass C:\n origin: int\nf = C(N)",
     "spline": "s = scipy.interpolate.CubicSpline([0, 1], [0, N])\nf = lambda x: s(x)",
+    "distribution": "from scipy.stats import norm\nf = lambda x: norm.logpdf(x, N)",
+    "frozen distribution": "f = scipy.stats.multivariate_normal([0, N]).logpdf",
+    "astropy's cosmology": "from astropy.cosmology import Planck18 as p\nf = lambda: p.H(N)",
     "generator": "rng = np.random.default_rng(N)\nf = lambda: rng.normal()",
 }
 
@@ -63,7 +66,7 @@ def test_the_hash_is_the_same_in_every_process():
 
 @pytest.mark.parametrize(
     "program",
-    ["f = lambda: eval('scale')", "import os\nf = lambda: os.getenv('X')", "g = (i for i in [1])\nf = lambda: next(g)"],
+    ["f = lambda: eval('scale')", "g = (i for i in [1])\nf = lambda: next(g)"],
 )
 def test_what_cannot_be_seen_through_matches_nothing(program):
     function = defined(program, 2)
@@ -75,6 +78,24 @@ def test_the_file_that_a_function_names_counts(tmp_path):
     for text in "112":
         path.write_text(text)
         hashes.append(digest(lambda: np.loadtxt(path)))
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_an_open_archive_counts_by_its_arrays(tmp_path):
+    hashes = []
+    for number in (1, 1, 2):
+        np.savez(tmp_path / "table.npz", x=[number])
+        with np.load(tmp_path / "table.npz") as archive:
+            hashes.append(digest(lambda: archive["x"]))  # noqa: B023
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+@pytest.mark.parametrize("reading", ["os.getenv('SCALE')", "os.environ['SCA' + 'le'.upper()]"])
+def test_the_environment_counts_for_code_that_reads_it(monkeypatch, reading):
+    function, hashes = defined(f"import os\nf = lambda: {reading}", 2), []
+    for text in "112":
+        monkeypatch.setenv("SCALE", text)
+        hashes.append(digest(function))
     assert hashes[0] == hashes[1] != hashes[2]
 
 

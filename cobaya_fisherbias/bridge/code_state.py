@@ -1,7 +1,7 @@
 """Everything that decides what a user's function or object does, as a hash.
 
 That is its code and all that the code can reach: closures, globals, defaults, attributes, the user's own modules and
-classes, and files named by a path. Installed libraries are told by name and version.
+classes, files named by a path, and the environment if it reads that. Installed libraries are told by name and version.
 """
 
 import copyreg
@@ -30,7 +30,10 @@ _INSTALLED = tuple(
 )
 # Code that uses one of these reaches values that cannot be found without running it.
 _DYNAMIC_GLOBALS = frozenset({"eval", "exec", "globals", "__import__"})
-_DYNAMIC_NAMES = frozenset({"import_module", "environ", "getenv"})
+_DYNAMIC_NAME = "import_module"
+_ENVIRONMENT_NAMES = frozenset({"environ", "getenv"})
+# NumPy seeds this generator anew in each process. Every SciPy distribution holds it, also where nothing is drawn.
+_SHARED_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
 
 
 class OpaqueError(Exception):
@@ -82,8 +85,10 @@ def _parts(item: Any) -> list[Any]:
     """What `item` is made of."""
     if type(item) in (list, tuple, set, frozenset):
         return list(item)
-    if type(item) in (dict, MappingProxyType):
+    if type(item) in (dict, MappingProxyType, np.lib.npyio.NpzFile):
         return list(item.items())
+    if item is _SHARED_GENERATOR:
+        return _library_name(np.random.__name__)
     if type(item) is np.ndarray and not item.dtype.hasobject:
         return [repr(item.dtype), item.shape, hashlib.sha256(np.ascontiguousarray(item).data).digest()]
     if isinstance(item, ModuleType):
@@ -136,8 +141,10 @@ def _function_parts(function: FunctionType) -> list[Any]:
 
 def _reached(code: CodeType, namespace: Mapping[str, Any]) -> Iterator[Any]:
     """The globals that `code` reads and the modules that it imports, also in the functions defined inside it."""
-    if dynamic := _DYNAMIC_NAMES.intersection(code.co_names):
-        raise OpaqueError(dynamic)
+    if _DYNAMIC_NAME in code.co_names:
+        raise OpaqueError(_DYNAMIC_NAME)
+    if _ENVIRONMENT_NAMES.intersection(code.co_names):
+        yield sorted(os.environ.items())
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for index, step in enumerate(steps):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -167,6 +174,8 @@ def _pickled_parts(item: Any) -> list[Any]:
     reduced = reducer(item) if reducer else item.__reduce_ex__(4)
     if not isinstance(reduced, str):
         parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
+        if len(parts) > 2 and type(parts[2]) is dict:  # the attributes, whose order may differ between processes
+            parts[2] = sorted(parts[2].items(), key=lambda entry: str(entry[0]))
         # A user's class may leave attributes out of its pickles.
         return parts if is_installed(type(item)) else [*parts, type(item), getattr(item, "__dict__", None)]
     # It is pickled by its name alone: a compiled function, or a wrapper such as `functools.cache`.
