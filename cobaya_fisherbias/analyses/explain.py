@@ -17,6 +17,7 @@ from ..formats.posteriors import Posterior
 from ..formats.saved import Output
 from ..formats.summaries import read_posteriors
 from ..results.explanation import Explanation
+from ..tension.catalogue import with_feedback_under_params
 from ..tension.choosing import choose_systematics, contaminations, refuse_cosmological
 from ..tension.framing import Framing, Sides
 from ..tension.hypothesis import Hypothesis, emulation_for
@@ -54,7 +55,7 @@ def explain(
     With `blind`, no absolute cosmology is shown or saved. Of real data, only the order of the candidates is.
     """
     sides = _read_sides(observed, shift, reference, listed(on), rename, burn_in)
-    with job(source, output, force) as run:
+    with job(source, output, force, prepare=with_feedback_under_params) as run:
         _check_renames(run.analysis, rename or {})
         extra = [*listed(candidates), *contaminations(listed(contaminated))]
         systematics = choose_systematics(run.analysis, listed(systematic), extra, prior or {})

@@ -15,6 +15,7 @@ from ..formats.summaries import read_posterior
 from ..results.exploration import Exploration
 from ..studies.explorer import Explorer
 from ..studies.runner import Request, Runner
+from ..tension.catalogue import with_feedback_under_params
 from .forecast import forecast_settings
 from .job import Job, Prefix, job
 
@@ -72,13 +73,15 @@ def explore(
     }
     names, required = _studies_to_run(listed(studies), [option for option in given if given[option]])
     posterior = None if chain is None else read_posterior(chain)
-    with job(source, output, force) as run:
+    with job(source, output, force, prepare=with_feedback_under_params) as run:
         run = _fit_for_subsets(run)
         _check_true_values(run.analysis, true_values)
         _check_chain(run, posterior, on)
         settings = forecast_settings(run, true_values=true_values, contaminated=contaminated)
         inputs = [forecast_inputs(run.analysis, **settings), on, names, choices, threshold, correlations]
-        files = run.output("explore", [*inputs, posterior and posterior.mean])
+        files = run.output(
+            "explore", [*inputs, posterior and posterior.mean], inputs=posterior.files if posterior else ()
+        )
         # A forecast takes its derivatives at the true values, which must not move the figures of merit.
         without_true: dict[str, Any] = settings | {"true_values": None}
         unbiased = Linearisation(run.analysis, also=on, **without_true)

@@ -1,6 +1,6 @@
 """What every command does first: read the input, and find out where its results go."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,10 +43,10 @@ class Job:
 
 
 @contextmanager
-def job(source: Source, output: Prefix, force: bool) -> Iterator[Job]:
-    """`output` replaces the input's own prefix; False writes nothing."""
+def job(source: Source, output: Prefix, force: bool, *, prepare: Callable[[Info], Info] = dict) -> Iterator[Job]:
+    """`output` replaces the input's own prefix; False writes nothing. `prepare` rewrites the input first."""
     with ExitStack() as outputs, single_threaded_algebra(), quietly():
-        info = load_input(source)
+        info = prepare(load_input(source))
         prefix: Any = info.get("output") if output in (None, True) else output
         input_file = Path(source) if isinstance(source, str | Path) else None
         force = force or bool(info.get("force"))

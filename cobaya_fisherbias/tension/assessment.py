@@ -60,7 +60,7 @@ def assess(problem: Problem, hypothesis: Hypothesis, *, named: bool) -> Assessme
     With `named`, the user asked for this candidate alone, and a question that can have no answer is an error.
     """
     if not hypothesis.terms:
-        return _no_response(problem, hypothesis, "the fit absorbs it whole")
+        return _no_response(problem, hypothesis, _why_absorbed(problem, hypothesis))
     shifter = Shifter(problem.frame, hypothesis)
     if named:
         _require_answerable(problem, shifter)
@@ -98,6 +98,15 @@ def _no_response(problem: Problem, hypothesis: Hypothesis, why: str) -> Assessme
     return without_answer(
         problem, hypothesis, "no_response", f"No response: {why}.", tension_left_sigma=problem.tension
     )
+
+
+def _why_absorbed(problem: Problem, hypothesis: Hypothesis) -> str:
+    """A parameter that is sampled under a flat prior follows an offset, but only as far as its bounds."""
+    prior = hypothesis.analysis.prior
+    at_bounds = np.compress(_edges(prior, problem.lead), prior.names).tolist() if len(problem.lead) else []
+    if stopped := [name for name in hypothesis.offsets if name in at_bounds]:
+        return f"the analysis fits it, but its prior's bound stops {', '.join(stopped)}. Widen that prior and run again"
+    return "the fit absorbs it whole"
 
 
 def _is_underdetermined(problem: Problem, hypothesis: Hypothesis) -> bool:
@@ -166,13 +175,12 @@ def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
     search, prior = hypothesis.search, hypothesis.prior
     objective, units = problem.objective(shifter, search), np.outer(search.spread, search.spread)
     posterior = solve(problem, shifter, prior)[0] if prior else None
-    prior_precision = np.diag(prior.sigma**-2.0) if prior else 0
     found = [] if _is_underdetermined(problem, hypothesis) else solve(problem, shifter, search)
     if found:
         precision = amplitude_precision(found[0], objective, lead)
     else:
-        assert posterior is not None
-        precision = amplitude_precision(posterior, objective, lead) - prior_precision
+        assert prior is not None and posterior is not None
+        precision = amplitude_precision(posterior, objective, lead) - np.diag(prior.sigma**-2.0)
     measured = np.linalg.eigvalsh(precision * units) > _UNMEASURED**-2
     if len(measured) == 1 and not measured[0] and abs(problem.before - found[0].value) > 0.5:
         # The shift has a turning point here. The profile will give the error.
@@ -185,7 +193,8 @@ def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
                 f"{', '.join(search.names)} shift the fit in the same direction, so there is no unique answer. Name "
                 "fewer, or give each a prior with --prior NAME=MEAN+-SIGMA."
             )
-        covariance = inverse(precision + prior_precision)
+        # Not `precision`: along a curved degeneracy the minimum without the prior may lie far from this one.
+        covariance = inverse(amplitude_precision(posterior, objective, lead))
         return _Estimate(posterior, posterior.x[lead:], covariance, None, [], posterior, uses_prior=True)
     best, covariance, interval = found[0], inverse(precision), None
     if len(search.names) == 1 and best.converged:

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from cobaya.tools import deepcopy_where_possible
 
 from ..arrays import Array
 from ..bridge.analysis import Analysis
 from ..bridge.boltzmann import camb_of, halofit_version
+from ..bridge.inputs import Info
 from .systematic import Systematic, Term, describe
 
 # Entry, parameter stem, whether it acts on the lenses, the prior's width, and that width's source.
@@ -26,6 +28,19 @@ _CCL_FEEDBACK = {"schneider15": ("baryon_log10Mc", 14.08, 0.5), "van_daalen19": 
 _HMCODE_FEEDBACK = ("HMCode_logT_AGN", 7.8, 0.3)
 # The values at which HMcode-2016 fits simulations without baryons (Mead et al. 2016, arXiv:1602.02154).
 _DARK_MATTER_ONLY = {"HMCode_A_baryon": 3.13, "HMCode_eta_baryon": 0.603}
+
+
+def with_feedback_under_params(info: Info) -> Info:
+    """The same input, with HMcode's feedback moved from `extra_args` to `params`, where the catalogue can vary it."""
+    info = deepcopy_where_possible(info)
+    params = info.get("params") or {}
+    for theory in (info.get("theory") or {}).values():
+        arguments = theory.get("extra_args") if isinstance(theory, dict) else None
+        for name in (_HMCODE_FEEDBACK[0], *_DARK_MATTER_ONLY):
+            # A value in both places stays, and is refused when the model is built.
+            if isinstance(arguments, dict) and name in arguments and name not in params:
+                info["params"] = params = {**params, name: arguments.pop(name)}
+    return info
 
 
 def default_catalogue(analysis: Analysis) -> list[Systematic]:

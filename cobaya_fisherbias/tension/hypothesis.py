@@ -49,11 +49,6 @@ class Hypothesis:
     def pipeline(self) -> Pipeline:
         if self.systematic is None:
             return self.emulation.pipeline()
-        if fixed := [name for name in self._replaced if not _can_be_set(self.analysis, name)]:
-            raise FisherBiasError(
-                f"{self.systematic.name} replaces the feedback of {fixed[0]}, which `extra_args` holds fixed. "
-                "Move it to `params`."
-            )
         options = {
             name: {"baryons": {**(like.baryons or {}), "model": "hmcode"}} for name, like in self._with_feedback.items()
         }
@@ -205,10 +200,6 @@ def _may_reach_camb(terms: Sequence[Term]) -> list[str]:
     return [name for term in terms for name in (term.replaces if term.adds_feedback else term.parameters)]
 
 
-def _can_be_set(analysis: Analysis, name: str) -> bool:
-    return name in analysis.info["params"] or name in analysis.neutral
-
-
 def emulation_for(analysis: Analysis, systematics: Sequence[Systematic]) -> Emulation:
     """One surrogate for all candidates: it also varies those of their parameters that reach CAMB."""
     terms = [term for systematic in systematics for term in systematic.terms]
@@ -217,7 +208,6 @@ def emulation_for(analysis: Analysis, systematics: Sequence[Systematic]) -> Emul
     fitted = set(np.compress(analysis.prior.is_flat, analysis.names)) - replaced
     # Our likelihood's own parameters need no test, which saves building a model for them.
     own = {name for like in analysis.two_points.values() for name in like.neutral}
-    held = {name for name in replaced if not _can_be_set(analysis, name)}
-    others = [name for name in names if name not in own | fitted | held]
+    others = [name for name in names if name not in own | fitted]
     reaching = analysis.pipeline(others).is_cosmological[len(analysis.names) :] if others else np.zeros(0, bool)
     return Emulation(analysis, np.compress(reaching, others).tolist(), linear=any(map(needs_one_loop, names)))
