@@ -86,7 +86,7 @@ def test_an_open_archive_counts_by_its_arrays(tmp_path):
     for number in (1, 1, 2):
         np.savez(tmp_path / "table.npz", x=[number])
         with np.load(tmp_path / "table.npz") as archive:
-            hashes.append(digest(lambda: archive["x"]))  # noqa: B023
+            hashes.append(digest(lambda: archive["x"]))
     assert hashes[0] == hashes[1] != hashes[2]
 
 

@@ -16,7 +16,7 @@ from ..formats.names import STANDARD
 from ..formats.posteriors import Posterior
 from ..formats.saved import Output
 from ..formats.summaries import read_posteriors
-from ..results.explanation import Explanation
+from ..results.explanation import UNANSWERED, Explanation
 from ..tension.catalogue import with_feedback_under_params
 from ..tension.choosing import choose_systematics, contaminations, refuse_cosmological
 from ..tension.framing import Framing, Sides
@@ -121,7 +121,7 @@ def _save(files: Output, result: Explanation, sides: Sides) -> None:
         from ..report.tension import plot_ranking, plot_tension
 
         files.save("png", lambda path: plot_tension(path, result, sides.observed, sides.reference))
-        if len(result.candidates) > 1:
+        if sum(candidate.status not in UNANSWERED for candidate in result.candidates) > 1:
             files.save("ranking.png", lambda path: plot_ranking(path, result))
 
 

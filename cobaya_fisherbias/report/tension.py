@@ -24,9 +24,12 @@ _STATUS = {
 
 def plot_tension(path: Path, result: Explanation, observed: Posterior | None, reference: Posterior | None) -> None:
     """The two sides, and the path from the reference along which each family's best systematic moves the fit."""
-    names = list(result.compared[:_MOST_PARAMETERS])
+    # A one-sided limit has no ellipse, so such a parameter is drawn only if there is no other.
+    two_sided = [name for name in result.compared if result.tension_by_parameter[name] is not None]
+    names = list(two_sided or result.compared)[:_MOST_PARAMETERS]
+    columns = [result.compared.index(name) for name in names]
     labels = [r"\Delta " * result.blind + latex_label(name, result.labels) for name in names]
-    start, end = (result.centre(side)[: len(names)] for side in ("reference", "observed"))
+    start, end = (result.centre(side)[columns] for side in ("reference", "observed"))
     layers = {}
     for side, chain, centre in (("observed", observed, end), ("reference", reference, start)):
         label = f"{side}: {getattr(result, side)['label']}"
@@ -46,7 +49,7 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
         for candidate, colour, dashes in zip(
             shown, (*COLOURS[2:5], COLOURS[7], *COLOURS[5:7]), ("-", "--", "-.") * 2, strict=False
         ):
-            track = origin + np.asarray(candidate.track)[:, : len(names)]
+            track = origin + np.asarray(candidate.track)[:, columns]
             plot.path(track, candidate.name, color=colour, ls=dashes, lw=1.8, marker="o", markevery=[-1], markersize=5)
         if reference is None:
             plot.path(start, "truth (fiducial)", marker="+", color="black", ls="", markersize=10, markeredgewidth=1.8)
