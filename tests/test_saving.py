@@ -272,3 +272,9 @@ def test_a_forecast_with_odd_labels_is_drawn(tmp_path):
     found = fb.forecast(toy(lambda a, Ω_b_: [a, Ω_b_], [0, 0], params), output=tmp_path / "run")
     assert found.labels["a"] == r"n_\textrm{s}"
     assert (tmp_path / "run.forecast.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_working_directory_as_a_prefix_hides_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fb.fit(line(1), output=".")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.covmat", "fit.json", "fit.png"]

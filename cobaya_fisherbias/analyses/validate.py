@@ -19,6 +19,7 @@ from ..formats.saved import Output
 from ..results.explanation import UNANSWERED
 from ..results.validation import Validation
 from ..tension.choosing import choose_systematics
+from ..tension.comparison import compared_by_default
 from ..tension.framing import Sides
 from ..tension.hypothesis import Hypothesis, emulation_for
 from ..tension.scan import scan_linearity
@@ -50,7 +51,7 @@ def validate(
         forecast = Linearisation(analysis).forecast()
         emulation, chain, summary = _sample(run, samples, seed)
         fit = best_fit(emulation)
-        names = np.compress(analysis.exact.is_cosmological, analysis.names).tolist() or list(analysis.names)
+        names = compared_by_default(analysis)
         mean, covariance = chain.marginal(names)
         centres = {"fisher": forecast.centre, "best_fit": fit.best_fit, "sampler": dict(zip(names, mean, strict=True))}
         errors = {

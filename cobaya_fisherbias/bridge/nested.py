@@ -125,9 +125,11 @@ class NestedRun:
             raise FisherBiasError(
                 f"'{self._resume_from}' is not a checkpoint of this sampler. Start anew with --force."
             ) from error
-        if self.guide and "order" in saved:
+        if self.guide and self.guide.arrays.keys() <= saved.keys():
             self.guide = Transport(**{key: saved[key] for key in self.guide.arrays})
-        if not (fingerprint and self._fingerprint):
+        if self.guide and not self.guide.arrays.keys() <= saved.keys():
+            same = False  # its points were mapped in another way
+        elif not (fingerprint and self._fingerprint):
             same = fingerprint == self._fingerprint and self._reproduces(saved, _ROUNDING)
         elif release == __version__:
             # A surrogate trained anew differs within its tolerance, and is vouched for by the fingerprint.

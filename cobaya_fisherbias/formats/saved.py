@@ -85,8 +85,9 @@ class Output:
 
     @staticmethod
     def base_of(prefix: str | Path, stem: str) -> Path:
-        """PREFIX.STEM, or STEM inside a prefix that ends in a slash."""
-        return Path(f"{prefix}{'' if str(prefix).endswith('/') else '.'}{stem}").expanduser()
+        """PREFIX.STEM, or STEM inside a prefix that can only be a folder: it ends in a slash, or is . or .."""
+        is_folder = os.path.basename(prefix) in ("", os.curdir, os.pardir)
+        return Path(f"{prefix}{'/' if is_folder else '.'}{stem}").expanduser()
 
     def path(self, suffix: str) -> Path:
         """The file with this suffix."""

@@ -71,4 +71,5 @@ class CCLFeedback:
         omegab = cosmology.omegab
         cosmo = ccl.Cosmology(Omega_c=cosmology.omegam - omegab, Omega_b=omegab, h=cosmology.h, n_s=0.96, A_s=2e-9)
         boost = kind(**arguments).boost_factor(cosmo, cosmology.k, 1 / (1 + z))
-        return np.broadcast_to(np.log(boost), (len(z), len(cosmology.k)))
+        with np.errstate(invalid="ignore"):  # extreme values make the factor negative, and the point then fails
+            return np.broadcast_to(np.log(boost), (len(z), len(cosmology.k)))

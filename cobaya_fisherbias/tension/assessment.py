@@ -22,11 +22,12 @@ from .verdicts import verdict
 _UNMEASURED = 50.0  # an amplitude whose error is this many times its typical size has no response
 _AT_EDGE = 1e-3  # an amplitude this near to an end of its range, in its typical size, has stopped there
 _RIVAL_CHI2 = 4.0  # a second minimum within 2σ of the first cannot be ruled out
+_ONE_SIGMA = 0.68  # the level of a limit at which χ² has risen by 1
 _TRACK = (0.25, 0.5, 0.75, 1.0)
 
 
-class _NoUniqueAnswer(FisherBiasError):
-    """The amplitudes are degenerate, and have no priors to tell them apart."""
+class _Unanswerable(FisherBiasError):
+    """The question is at fault, and not the search: the amplitudes have no effect, or nothing tells them apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +63,10 @@ def assess(problem: Problem, hypothesis: Hypothesis, *, named: bool) -> Assessme
     if not hypothesis.terms:
         return _no_response(problem, hypothesis, _why_absorbed(problem, hypothesis))
     shifter = Shifter(problem.frame, hypothesis)
-    if named:
-        _require_answerable(problem, shifter)
     try:
-        return _assess(problem, shifter)
+        return _assess(problem, shifter, named=named)
     except Exception as error:  # a user's own function may raise anything
-        if named and isinstance(error, _NoUniqueAnswer):
+        if named and isinstance(error, _Unanswerable):
             raise
         return without_answer(problem, hypothesis, "failed", f"Failed: {_cause(error)}")
 
@@ -115,10 +114,13 @@ def _is_underdetermined(problem: Problem, hypothesis: Hypothesis) -> bool:
 
 def _require_answerable(problem: Problem, shifter: Shifter) -> None:
     hypothesis = shifter.hypothesis
-    if idle := _idle_terms(shifter):
-        raise no_effect(idle)
-    if _is_underdetermined(problem, hypothesis) and hypothesis.prior is None:
-        raise too_many(hypothesis.search.names, len(problem.shift))
+    try:
+        if idle := _idle_terms(shifter):
+            raise no_effect(idle)
+        if _is_underdetermined(problem, hypothesis) and hypothesis.prior is None:
+            raise too_many(hypothesis.search.names, len(problem.shift))
+    except FisherBiasError as error:  # also from building the model with the parameters named
+        raise _Unanswerable(str(error)) from error
 
 
 def _idle_terms(shifter: Shifter) -> list[str]:
@@ -130,8 +132,10 @@ def _idle_terms(shifter: Shifter) -> list[str]:
     return [term.name for term, vector in zip(hypothesis.terms, moved, strict=True) if np.array_equal(vector, base)]
 
 
-def _assess(problem: Problem, shifter: Shifter) -> Assessment:
+def _assess(problem: Problem, shifter: Shifter, *, named: bool) -> Assessment:
     hypothesis = shifter.hypothesis
+    if named:
+        _require_answerable(problem, shifter)
     if len(_idle_terms(shifter)) == len(hypothesis.terms):
         return _no_response(problem, hypothesis, "it does not change these data")
     if (estimate := _estimate(problem, shifter)) is None:
@@ -189,7 +193,7 @@ def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
         return None
     if not (found and measured.all()):
         if posterior is None:
-            raise _NoUniqueAnswer(
+            raise _Unanswerable(
                 f"{', '.join(search.names)} shift the fit in the same direction, so there is no unique answer. Name "
                 "fewer, or give each a prior with --prior NAME=MEAN+-SIGMA."
             )
@@ -224,7 +228,7 @@ def _values(hypothesis: Hypothesis, estimate: _Estimate) -> dict[str, Any]:
     errors = hypothesis.by_parameter(sigma, is_error=True)
     inner_ends = hypothesis.by_parameter(amplitudes - edges * sigma)
     limits = {
-        name: {"lower" if edge > 0 else "upper": inner_ends[name]}
+        name: {"lower" if edge > 0 else "upper": inner_ends[name], "level": _ONE_SIGMA}
         for name, edge in hypothesis.by_parameter(edges, is_error=True).items()
         if edge
     }

@@ -44,6 +44,15 @@ def gradients(analysis: Analysis, pipeline: Pipeline, point: Array) -> tuple[dic
     return {name: v[0] for name, v in values.items()}, {name: c / steps for name, c in changes.items() if c.any()}
 
 
+def compared_by_default(analysis: Analysis) -> list[str]:
+    """The sampled cosmological parameters, or without any all sampled ones, but for those that are periodic."""
+    linear = ~np.isin(np.arange(len(analysis.names)), list(analysis.prior.periods))
+    if not linear.any():
+        raise FisherBiasError("Every sampled parameter is periodic, so there is none to compare. Sample another.")
+    cosmological = linear & analysis.exact.is_cosmological
+    return np.compress(cosmological if cosmological.any() else linear, analysis.names).tolist()
+
+
 def choose_compared(
     requested: Sequence[str] | None,
     sides: Sequence[Posterior],
@@ -55,9 +64,13 @@ def choose_compared(
 
     `slopes` are the gradients of our quantities, and `covariance` is our own posterior's.
     """
+    # The difference of two angles is no shift: 0.05 and 6.2 are neighbours.
+    periodic = [analysis.names[index] for index in analysis.prior.periods]
     if requested:
         names = [name if name in slopes else "H0" if name == "h0" else standard_name(name) for name in requested]
         for name in names:
+            if name in periodic:
+                raise FisherBiasError(f"{name} is periodic, so it cannot be compared. Choose other parameters.")
             if name not in slopes:
                 raise FisherBiasError(
                     f"{name} does not vary in this analysis, so it cannot be compared. {suggest(name, slopes)}"
@@ -75,7 +88,7 @@ def choose_compared(
         if not _independent(names, sides, slopes, covariance):
             raise FisherBiasError(f"{', '.join(names)} are not independent: one follows from the others. Leave it out.")
         return tuple(names)
-    cosmological = np.compress(analysis.exact.is_cosmological, analysis.names).tolist() or list(analysis.names)
+    cosmological = compared_by_default(analysis)
     if not sides:
         return tuple(cosmological)
     shared = [
