@@ -33,7 +33,8 @@ class Geometry:
 
     def weights(self, ln_power: Array) -> Array:
         """P dχ/f_K² for the given table of ln P, shape (ℓ, nodes)."""
-        return np.exp(self.sample(ln_power)) * self.measure
+        with np.errstate(over="ignore"):  # a fit's wildest trial steps overflow, and then count as failed points
+            return np.exp(self.sample(ln_power)) * self.measure
 
     @cached_property
     def matter(self) -> Array:

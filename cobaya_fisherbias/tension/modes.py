@@ -10,6 +10,7 @@ from ..lensing.nuisance import ALIGNMENTS, needs_one_loop
 
 # TATT's two amplitudes and two slopes each enter with either sign. This many starts try most of the combinations.
 _STARTS = 16
+_SCOUTING = 0.05  # in χ²: enough to tell which minimum is deepest, and only that one is then refined
 
 
 def deepest_minimum(objective: Objective, found: Minimum, analysis: Analysis) -> Minimum:
@@ -22,6 +23,6 @@ def deepest_minimum(objective: Objective, found: Minimum, analysis: Analysis) ->
     starts[:, varied] = prior.mean[varied] + prior.width[varied] * (fixed_points(_STARTS, varied.sum()) - 0.5)
     starts = np.clip(starts, prior.lower, prior.upper)
     starts = starts[np.isfinite(objective.evaluate(starts)[1])]
-    rivals = parallel_map(lambda start: minimise(objective, start, tolerance=0.01), list(starts), "Other minima")
+    rivals = parallel_map(lambda start: minimise(objective, start, tolerance=_SCOUTING), list(starts), "Other minima")
     best = min([found, *rivals], key=lambda minimum: minimum.value)
     return found if best is found else minimise(objective, best.x, tolerance=1e-4)

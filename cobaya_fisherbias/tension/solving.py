@@ -10,7 +10,9 @@ from ..inference.prior import Prior
 from .problems import Problem
 from .shifts import Shifter
 
-_KINK_TOLERANCE = 0.01  # in χ², which moves a value by 0.1σ at most
+# A spike in n(z), such as DES Y3's at z = 3, roughens Q as a shift or a stretch moves it across the redshift nodes. A
+# search that stalls there goes on to this gain in χ², which moves a value by 0.1σ.
+_ROUGH_TOLERANCE = 0.01
 
 
 def solve(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Minimum]:
@@ -23,10 +25,7 @@ def solve(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Minimum
 
 def _descend(objective: Objective, start: Array) -> Minimum:
     found = minimise(objective, start, tolerance=1e-3)
-    if found.converged or objective.noisy:
-        return found
-    # A spike in n(z) puts kinks into Q as it crosses the redshift nodes. Wide differences average over them.
-    return minimise(replace(objective, noisy=True), found.x, tolerance=_KINK_TOLERANCE)
+    return found if found.converged else minimise(objective, found.x, tolerance=_ROUGH_TOLERANCE)
 
 
 def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array]:
