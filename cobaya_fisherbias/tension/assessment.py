@@ -1,6 +1,7 @@
 """One candidate against one problem: the value needed, its error, and the evidence."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,19 +32,30 @@ class _Unanswerable(FisherBiasError):
 
 
 @dataclass(frozen=True, eq=False)
+class Solutions:
+    """Where a candidate's fits to the data ended: without its prior, under it, and without the reference."""
+
+    free: Sequence[Array] = ()
+    under_prior: Sequence[Array] = ()
+    refit: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Assessment:
-    """A candidate, its Q, and the points at which its numbers rest on the surrogate."""
+    """A candidate, its Q, the points at which its numbers rest on the surrogate, and starts for another search."""
 
     candidate: Candidate
     value: float
     visited: Array
+    solutions: Solutions = field(default_factory=Solutions)
 
 
 @dataclass(frozen=True, eq=False)
 class _Estimate:
     """The amplitudes needed: the minimum `best`, their `covariance`, and the minima that rival it.
 
-    `posterior` is the minimum under the amplitudes' prior, if they have one. It is also `best` if `uses_prior`.
+    `minima` are all that were found without the amplitudes' prior. `posterior` is the minimum under that prior, if
+    they have one. It is also `best` if `uses_prior`.
     """
 
     best: Minimum
@@ -51,20 +63,22 @@ class _Estimate:
     covariance: Array
     interval: tuple[float, float] | None
     rivals: list[Array]
+    minima: list[Minimum]
     posterior: Minimum | None
     uses_prior: bool
 
 
-def assess(problem: Problem, hypothesis: Hypothesis, *, named: bool) -> Assessment:
+def assess(problem: Problem, hypothesis: Hypothesis, starts: Solutions, *, named: bool) -> Assessment:
     """The candidate's numbers, or the reason why it has none. Its failure stops no other candidate.
 
     With `named`, the user asked for this candidate alone, and a question that can have no answer is an error.
+    Its fits begin at `starts`, as far as those are given.
     """
     if not hypothesis.terms:
         return _no_response(problem, hypothesis, _why_absorbed(problem, hypothesis))
     shifter = Shifter(problem.frame, hypothesis)
     try:
-        return _assess(problem, shifter, named=named)
+        return _assess(problem, shifter, starts, named=named)
     except Exception as error:  # a user's own function may raise anything
         if named and isinstance(error, _Unanswerable):
             raise
@@ -132,16 +146,16 @@ def _idle_terms(shifter: Shifter) -> list[str]:
     return [term.name for term, vector in zip(hypothesis.terms, moved, strict=True) if np.array_equal(vector, base)]
 
 
-def _assess(problem: Problem, shifter: Shifter, *, named: bool) -> Assessment:
+def _assess(problem: Problem, shifter: Shifter, starts: Solutions, *, named: bool) -> Assessment:
     hypothesis = shifter.hypothesis
     if named:
         _require_answerable(problem, shifter)
     if len(_idle_terms(shifter)) == len(hypothesis.terms):
         return _no_response(problem, hypothesis, "it does not change these data")
-    if (estimate := _estimate(problem, shifter)) is None:
+    if (estimate := _estimate(problem, shifter, starts)) is None:
         return _no_response(problem, hypothesis, "the fit absorbs it, or the data hardly feel it")
     best, amplitudes = estimate.best, estimate.amplitudes
-    refit = problem.refit(shifter, best.x)
+    refit = problem.refit(shifter, amplitudes, best.x if starts.refit is None else starts.refit)
     if not all(minimum.converged for minimum in (best, estimate.posterior, refit) if minimum):
         words = "Did not converge: the value is where the search stopped."
         stopped_at = {"value": hypothesis.by_parameter(amplitudes), "offsets": hypothesis.offsets}
@@ -166,20 +180,21 @@ def _assess(problem: Problem, shifter: Shifter, *, named: bool) -> Assessment:
         **numbers,
     )
     if refit:
-        visited = hypothesis.emulation_points(np.array([best.x, refit.x]))
-    else:
-        true_point = hypothesis.emulation_points(np.append(problem.frame.reference, amplitudes)[None])
-        visited = np.vstack([true_point, problem.frame.assumed.emulation_points(shifter.latest[None])])
-    return Assessment(candidate, value, visited)
+        under_prior = [estimate.posterior.x] if estimate.posterior else []
+        solutions = Solutions([minimum.x for minimum in estimate.minima], under_prior, refit.x)
+        return Assessment(candidate, value, hypothesis.emulation_points(np.array([best.x, refit.x])), solutions)
+    true_point = hypothesis.emulation_points(np.append(problem.frame.reference, amplitudes)[None])
+    fitted_point = problem.frame.assumed.emulation_points(shifter.latest[None])
+    return Assessment(candidate, value, np.vstack([true_point, fitted_point]))
 
 
-def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
+def _estimate(problem: Problem, shifter: Shifter, starts: Solutions) -> _Estimate | None:
     """The amplitudes without their prior or, where the data cannot fix them all, under it. None if they fix none."""
     hypothesis, lead = shifter.hypothesis, len(problem.lead)
     search, prior = hypothesis.search, hypothesis.prior
     objective, units = problem.objective(shifter, search), np.outer(search.spread, search.spread)
-    posterior = solve(problem, shifter, prior)[0] if prior else None
-    found = [] if _is_underdetermined(problem, hypothesis) else solve(problem, shifter, search)
+    posterior = solve(problem, shifter, prior, starts.under_prior)[0] if prior else None
+    found = [] if _is_underdetermined(problem, hypothesis) else solve(problem, shifter, search, starts.free)
     if found:
         precision = amplitude_precision(found[0], objective, lead)
     else:
@@ -199,7 +214,7 @@ def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
             )
         # Not `precision`: along a curved degeneracy the minimum without the prior may lie far from this one.
         covariance = inverse(amplitude_precision(posterior, objective, lead))
-        return _Estimate(posterior, posterior.x[lead:], covariance, None, [], posterior, uses_prior=True)
+        return _Estimate(posterior, posterior.x[lead:], covariance, None, [], found, posterior, uses_prior=True)
     best, covariance, interval = found[0], inverse(precision), None
     if len(search.names) == 1 and best.converged:
         interval = profile_interval(objective, best, covariance[0, 0] ** 0.5)
@@ -212,7 +227,7 @@ def _estimate(problem: Problem, shifter: Shifter) -> _Estimate | None:
         for other in found[1:]
         if other.value < best.value + _RIVAL_CHI2 and np.any(np.abs(other.x - best.x)[lead:] > apart)
     ]
-    return _Estimate(best, best.x[lead:], covariance, interval, rivals, posterior, uses_prior=False)
+    return _Estimate(best, best.x[lead:], covariance, interval, rivals, found, posterior, uses_prior=False)
 
 
 def _edges(search: Prior, amplitudes: Array) -> Array:

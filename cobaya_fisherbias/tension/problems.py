@@ -97,8 +97,8 @@ class Problem:
         """The shift in the observed summary, and the Δχ² left in the fit."""
         return shifter.shift(amplitudes)
 
-    def refit(self, shifter: Shifter, solution: Array) -> Minimum | None:
-        """The fit of the data alone once the analysis assumes the solution's amplitudes; None without data."""
+    def refit(self, shifter: Shifter, amplitudes: Array, start: Array) -> Minimum | None:
+        """The fit of the data alone once the analysis assumes these amplitudes; None without data."""
         return None
 
 
@@ -138,11 +138,10 @@ class DataProblem(Problem):
 
         return residuals
 
-    def refit(self, shifter: Shifter, solution: Array) -> Minimum:
-        amplitudes = solution[len(self.lead) :]
+    def refit(self, shifter: Shifter, amplitudes: Array, start: Array) -> Minimum:
         held = replace(shifter.hypothesis.search, lower=amplitudes, upper=amplitudes)
         untied = Tie(self.tie.centre, 0 * self.tie.root, shifter.hypothesis.analysis.prior)
-        return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), solution, tolerance=0.01)
+        return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), start, tolerance=0.01)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,7 @@
 """Solves for all candidates on one surrogate, and again for those at whose answers it proves to be off."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -10,13 +9,16 @@ from ..arrays import Array
 from ..bridge.emulation import Emulation
 from ..bridge.workers import parallel_map
 from ..results.explanation import UNANSWERED, Candidate
-from .assessment import Assessment, assess, without_answer
+from .assessment import Assessment, Solutions, assess, without_answer
 from .framing import Framing
 from .hypothesis import Hypothesis
 from .problems import Problem
 from .verification import verify
 
 _ROUNDS = 8  # of solving and training; a surrogate that can settle has mostly done so in half as many
+# A surrogate that was off by fewer σ than this found a minimum that is as good as any, so the next search starts there.
+# One that starts afresh may move to another that is equally deep, where the surrogate would have to learn anew.
+_SAME_VALLEY = 1.0
 _DECISIVE = 5.0  # σ; what a tension has beyond this changes no conclusion, and need not be as exact
 
 
@@ -35,28 +37,38 @@ def search(framing: Framing, hypotheses: Sequence[Hypothesis], *, named: bool) -
         hypothesis.tabulate_feedback()
     # The largest go first, so that the cores finish together.
     pending = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
-    problem, problem_miss = framing(), None
-    found: dict[Hypothesis, Assessment] = {}
+    problem = framing()
+    found = _assess_all(problem, dict.fromkeys(pending, Solutions()), named=named)
+    # The problem's own points are checked with the first answers: mostly all pass, and that saves runs.
+    problem_miss, *misses = _worst_misses(framing.emulation, [_points_of(problem), *_points_of_each(found, pending)])
+    missed = {each: max(miss, problem_miss) for each, miss in zip(pending, misses, strict=True) if miss or problem_miss}
+    if problem_miss:
+        problem, problem_miss = _settle(framing)
     for _ in range(_ROUNDS):
-        found |= zip(pending, parallel_map(partial(assess, problem, named=named), pending, "Systematics"), strict=True)
-        best = min(each.value for each in found.values())
-        groups = [(found[each].visited, np.sqrt(found[each].value - best)) for each in pending]
-        if problem_miss is None:
-            # The problem's own points are checked with the first answers: mostly all pass, and that saves runs.
-            problem_miss, *misses = _worst_misses(framing.emulation, [_points_of(problem), *groups])
-            if problem_miss:
-                problem, problem_miss = _settle(framing)
-                continue
-        else:
-            misses = _worst_misses(framing.emulation, groups)
-        missed = {hypothesis: miss for hypothesis, miss in zip(pending, misses, strict=True) if miss}
         if not (pending := list(missed)):
             break
+        starts = {each: found[each].solutions if missed[each] < _SAME_VALLEY else Solutions() for each in pending}
+        found |= _assess_all(problem, starts, named=named)
+        misses = _worst_misses(framing.emulation, _points_of_each(found, pending))
+        missed = {each: miss for each, miss in zip(pending, misses, strict=True) if miss}
     for hypothesis, miss in missed.items():
         words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
         found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
     candidates = [each.candidate for each in sorted(found.values(), key=_rank)]
     return Findings(problem, candidates, _doubts(problem, problem_miss))
+
+
+def _assess_all(
+    problem: Problem, starts: Mapping[Hypothesis, Solutions], *, named: bool
+) -> dict[Hypothesis, Assessment]:
+    found = parallel_map(lambda each: assess(problem, each, starts[each], named=named), list(starts), "Systematics")
+    return dict(zip(starts, found, strict=True))
+
+
+def _points_of_each(found: Mapping[Hypothesis, Assessment], wanted: Sequence[Hypothesis]) -> list[tuple[Array, float]]:
+    """Each candidate's points, and by how many σ it trails the best."""
+    best = min(each.value for each in found.values())
+    return [(found[each].visited, np.sqrt(found[each].value - best)) for each in wanted]
 
 
 def _points_of(problem: Problem) -> tuple[Array, float]:
@@ -81,7 +93,7 @@ def _settle(framing: Framing) -> tuple[Problem, float]:
     return problem, miss
 
 
-def _doubts(problem: Problem, miss: float | None) -> list[str]:
+def _doubts(problem: Problem, miss: float) -> list[str]:
     notices = []
     if miss:
         notices.append(f"The surrogate of CAMB stays {miss:.2g}σ off at the fits, and the tension may be off as much.")

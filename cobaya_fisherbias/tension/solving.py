@@ -1,5 +1,6 @@
 """The minima of a problem's objective over one candidate's amplitudes. Every point tried lies within their range."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +16,14 @@ from .shifts import Shifter
 _ROUGH_TOLERANCE = 0.01
 
 
-def solve(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Minimum]:
-    """The minima of Q over the problem's own parameters and the `amplitudes`, the deepest first."""
+def solve(problem: Problem, shifter: Shifter, amplitudes: Prior, starts: Sequence[Array] = ()) -> list[Minimum]:
+    """The minima of Q over the problem's own parameters and the `amplitudes`, the deepest first.
+
+    They are those nearest to `starts` or, without any, those that a rough scan of the amplitudes leads to.
+    """
     objective, lead = problem.objective(shifter, amplitudes), len(problem.lead)
-    found = [_descend(objective, np.append(problem.lead, start)) for start in _starts(problem, shifter, amplitudes)]
+    starts = starts or [np.append(problem.lead, start) for start in _starts(problem, shifter, amplitudes)]
+    found = [_descend(objective, start) for start in starts]
     # Between solutions that fit equally well, the one nearer to the assumed model wins.
     return sorted(found, key=lambda m: m.value + 0.01 * np.sum((m.x[lead:] / amplitudes.spread) ** 2))
 
