@@ -169,7 +169,9 @@ def _assess(problem: Problem, shifter: Shifter, starts: Solutions, *, named: boo
         **_geometry(problem, shifter, amplitudes),
         **_linear(problem, shifter, amplitudes, hypothesis.prior if estimate.uses_prior else None),
     }
-    status, words = verdict(problem, numbers)
+    posterior = estimate.posterior
+    near_prior = significance(posterior.value - problem.floor, problem.dof) if posterior else None
+    status, words = verdict(problem, numbers, near_prior)
     assert hypothesis.systematic is not None
     candidate = Candidate(
         name=hypothesis.systematic.name,

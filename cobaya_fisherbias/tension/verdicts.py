@@ -9,9 +9,15 @@ from .problems import Problem, ShiftProblem
 IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit
 
 
-def verdict(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
-    """A status and a sentence, from the `numbers` that become the candidate's fields."""
+def verdict(problem: Problem, numbers: Mapping[str, Any], near_prior: float | None) -> tuple[str, str]:
+    """A status and a sentence, from the `numbers` that become the candidate's fields.
+
+    `near_prior` is the tension left, in σ, when leaving the candidate's prior counts as tension too.
+    """
     status, words = _judge(problem, numbers)
+    # Past the edge of its range a value has no error, so a small distance from the prior does not vouch for it.
+    if status == "explains" and numbers["limits"] and (near_prior or 0) >= TENSION_THRESHOLD:
+        return "implausible", f"Implausible: needs the edge of its range. Near its prior it leaves {near_prior:.1f}σ."
     if numbers["limits"]:
         words += " The value is at the edge of the range searched."
     if numbers["second_value"]:
