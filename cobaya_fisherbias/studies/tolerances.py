@@ -60,7 +60,7 @@ def tolerances(explorer: Explorer, hypotheses: Sequence[Hypothesis], threshold: 
 
 def _rows(explorer: Explorer, response: _Response, threshold: float, hypothesis: Hypothesis) -> list[Row]:
     assert hypothesis.systematic is not None
-    absorbed = {"kind": "absorbed", "recovered": 1.0, "note": f"{_ABSORBED}: it is sampled under a flat prior"}
+    absorbed = {"kind": "absorbed", "recovered": 1.0, "note": f"{_ABSORBED}, up to the bounds of its flat prior"}
     rows: list[Row] = [{"parameter": term.name, **absorbed} for term in hypothesis.absorbed]
     # Evolution needs the amplitude that another entry covers.
     if not hypothesis.start.any():
