@@ -27,7 +27,8 @@ class Candidate(Record):
     `track` (steps, compared) is the shift as it grows from nothing to `value`.
 
     A value at the edge of the range searched has no `error`. It has an entry in `limits`, with a `lower` or an `upper`
-    limit and its `level`. Under a `status` in `UNANSWERED` there are no errors at all.
+    limit and its `level`, which is empty if the whole range is allowed. Under a `status` in `UNANSWERED` there are
+    no errors at all.
     """
 
     name: str
@@ -67,7 +68,8 @@ class Candidate(Record):
 
     def _value_words(self, name: str) -> str:
         if name in self.limits:
-            limit = self.limits[name]
+            if not (limit := self.limits[name]):
+                return "unconstrained"
             width = abs(limit.get("lower", limit.get("upper", 0.0)) - (self.value[name] or 0.0))
             return "offset " * (name in self.offsets) + as_limit(limit, width)
         return f"{'+=' if name in self.offsets else '='} {with_error(self.value[name], self.error[name])}"

@@ -244,8 +244,11 @@ def _values(hypothesis: Hypothesis, estimate: _Estimate) -> dict[str, Any]:
     edges = _edges(hypothesis.search, amplitudes)
     errors = hypothesis.by_parameter(sigma, is_error=True)
     inner_ends = hypothesis.by_parameter(amplitudes - edges * sigma)
+    search = hypothesis.search
+    # A limit at or beyond the other end of the range says nothing.
+    bounded = hypothesis.by_parameter(sigma < (1 - _AT_EDGE) * (search.upper - search.lower), is_error=True)
     limits = {
-        name: {"lower" if edge > 0 else "upper": inner_ends[name], "level": _ONE_SIGMA}
+        name: {"lower" if edge > 0 else "upper": inner_ends[name], "level": _ONE_SIGMA} if bounded[name] else {}
         for name, edge in hypothesis.by_parameter(edges, is_error=True).items()
         if edge
     }
