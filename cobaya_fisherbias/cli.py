@@ -90,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("forecast", "how tight are the errors, and how large the biases?")
     add("--true", dest="true_values", help="true values of parameters that the fit assumes wrongly", **values)
     add("--contaminated", metavar="FILE", help="a contaminated data vector")
+    add("--systematic", help="catalogue entries or parameters to marginalise over, under their priors", **names)
     add("--step-scale", type=float, metavar="FACTOR", help="multiplies the automatic steps of the derivatives")
     add = command("fit", "where is the best fit?")
     add("--maximise", choices=("posterior", "likelihood"), help="default: posterior")
@@ -155,7 +156,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _init(name: str | None = None, **settings: Any) -> tuple[str, dict[str, Any]]:
-    from .analyses.init import examples, init
+    from .inputs.examples import examples, init
 
     if name is None:
         if settings:
@@ -169,7 +170,7 @@ def _init(name: str | None = None, **settings: Any) -> tuple[str, dict[str, Any]
 @contextlib.contextmanager
 def _saved_paths() -> Iterator[list[str]]:
     """A list that gathers the paths of the files that are saved inside the block."""
-    from .formats.saved import SAVED_LOG
+    from .output.saved import SAVED_LOG
 
     paths: list[str] = []
 

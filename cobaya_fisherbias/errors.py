@@ -61,3 +61,10 @@ def listed(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def describe_failure(error: Exception) -> str:
+    """What a component or one of the user's functions raised, on one line and without a full stop."""
+    kind = "" if isinstance(error, FisherBiasError) else f"{type(error).__name__}: "
+    hint = ". A lambda in an input file knows only `np` and `stats`" if isinstance(error, NameError) else ""
+    return " ".join(f"{kind}{error}".split()).removesuffix(".") + hint

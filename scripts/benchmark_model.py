@@ -15,7 +15,7 @@ import pyccl as ccl
 from inputs import TWO_POINT, data_path, example, published
 from tabulate import tabulate
 
-from cobaya_fisherbias.bridge.inputs import fiducial_point
+from cobaya_fisherbias.inputs.fiducial import fiducial_point
 
 
 def best(function, number):

@@ -9,10 +9,9 @@ import numpy as np
 from inputs import TWO_POINT, data_path, example, flat, published, run_parts
 
 import cobaya_fisherbias as fb
-from cobaya_fisherbias.bridge.analysis import Analysis
-from cobaya_fisherbias.bridge.workers import parallel_map
-from cobaya_fisherbias.results.explanation import UNANSWERED
-from cobaya_fisherbias.tension.catalogue import default_catalogue
+from cobaya_fisherbias.parallel import parallel_map
+from cobaya_fisherbias.systematics.catalogue import default_catalogue
+from cobaya_fisherbias.tension.result import UNANSWERED
 
 # Offsets from the assumed value. Entries that are free in each bin take them times _PATTERN.
 _OFFSETS = {"A_IA": 0.7, "eta_IA": 3, "A2_IA": -1.5, "dz": 0.03, "dz_lens": 0.015, "stretch": 0.15}
@@ -22,8 +21,8 @@ _PATTERN = np.array([1.3, -0.7, 0.6, -1.2, 1.0, 0.8, -0.9, 1.1])
 
 def injections(info, sizes=_OFFSETS):
     """For each catalogue entry, the mock's `truth` and the values that `explain` should report."""
-    analysis = Analysis.from_input(info)
-    assumed = analysis.neutral | analysis.exact.inputs(analysis.exact.centre)
+    analysis = fb.Model(info)
+    assumed = analysis.structure.neutral | analysis.inputs(analysis.centre)
     for entry in default_catalogue(analysis):
         if entry.family == "baryons":
             yield entry, {"HMCode_logT_AGN": 8.2, "baryons": {"model": "hmcode"}}, {"HMCode_logT_AGN": 8.2}

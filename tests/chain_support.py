@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cobaya_fisherbias.formats.summaries import read_posterior
+from cobaya_fisherbias.output.summaries import read_posterior
 
 MEAN, SIGMA, ROWS = np.array([0.3, 0.84]), 0.008, 4000
 

@@ -35,7 +35,7 @@ def shared():
 @pytest.fixture(scope="session")
 def case(shared):
     """Loads a reference input, with options of its likelihoods replaced."""
-    from cobaya_fisherbias.bridge.inputs import load_input
+    from cobaya_fisherbias.inputs.loading import load_input
 
     def load(name, **options):
         info = load_input(shared / "cases" / f"{name}.yaml")

@@ -1,7 +1,7 @@
 """Reads the options of `TwoPoint` without Cobaya's model or CAMB."""
 
 from cobaya_fisherbias import TwoPoint
-from cobaya_fisherbias.bridge.setup import Setup
+from cobaya_fisherbias.likelihood.setup import Setup
 
 
 def setup_of(**options):

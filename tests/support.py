@@ -9,12 +9,14 @@ import numpy as np
 import pyccl as ccl
 from cobaya.likelihood import Likelihood
 
-from cobaya_fisherbias.bridge.analysis import Analysis
-from cobaya_fisherbias.bridge.inputs import load_input
-from cobaya_fisherbias.lensing.cosmology import C_KM_S, Cosmology
+import cobaya_fisherbias as fb
+from cobaya_fisherbias.cosmology.grids import wavenumbers
+from cobaya_fisherbias.cosmology.tables import C_KM_S, Cosmology
+from cobaya_fisherbias.inputs.loading import load_input
 from cobaya_fisherbias.lensing.gaussian import gaussian_covariance
-from cobaya_fisherbias.lensing.grids import wavenumbers
 from cobaya_fisherbias.lensing.model import TwoPointModel
+from cobaya_fisherbias.lensing.projection import Spectra
+from cobaya_fisherbias.lensing.tracers import noise_of
 from cobaya_fisherbias.survey.covariance import Whitener
 from cobaya_fisherbias.survey.dataset import Dataset
 from cobaya_fisherbias.survey.description import Survey
@@ -54,8 +56,8 @@ def quick(params=None, **options):
 
 def evaluated(info):
     """The analysis of an input, and its model vector at the fiducial point."""
-    analysis = Analysis.from_input(info)
-    return analysis, analysis.exact(analysis.exact.centre[None]).vectors[0]
+    analysis = fb.Model(info)
+    return analysis, analysis.evaluate(analysis.centre[None]).vectors[0]
 
 
 def delta_chi2(whiten, one, other):
@@ -77,7 +79,22 @@ def mock_model(survey, *, limber=True, cross_clustering=False, accuracy=1.0, pro
     if probes:
         dataset = dataset.select(np.isin(layout.probe, probes))
     model = TwoPointModel(dataset, limber=limber, accuracy=accuracy)
-    return model, described.noise(tuple(model.projection.sources), tuple(model.projection.lenses))
+    return model, noise_of(list(model.tracers.values()), described)
+
+
+def grouped(model, values):
+    """The nuisance values as arrays by stem: `dz_1`, `dz_2`, ... become `dz`. What is left out is neutral."""
+    filled, sources, lenses = model.neutral | dict(values), len(model.bins("source")), len(model.bins("lens"))
+    groups = {name: [values.get(name, 0.0)] for name in ("A_IA", "eta_IA")}
+    groups |= {stem: [filled[f"{stem}_{i + 1}"] for i in range(sources)] for stem in ("dz", "m")}
+    groups |= {stem: [filled[f"{stem}_{i + 1}"] for i in range(lenses)] for stem in ("b", "mag")}
+    groups["dz_lens"] = [filled.get(f"dz_lens_{i + 1}", filled.get(f"dz_{i + 1}")) for i in range(lenses)]
+    return {stem: np.array(column, float) for stem, column in groups.items()}
+
+
+def transformed(transform, e_modes, b_modes=None):
+    """The data vector of spectra of shape (pairs, ℓ)."""
+    return transform(Spectra(np.asarray(e_modes), b_modes, np.arange(len(e_modes))[None]))[0]
 
 
 def gaussian_whitener(model, noise, cosmology, values):
@@ -117,7 +134,7 @@ def tables_of(cosmo, grid, k_max=100.0):
 
 def ccl_tracers(cosmo, model, values, *, rsd=False):
     """pyccl's tracers for a model's sources and then its lenses."""
-    p, z = model.nuisance(values), np.linspace(0, 4.4, 1761)
+    p, z = grouped(model, values), np.linspace(0, 4.4, 1761)
     alignment = (z, p["A_IA"] * ((1 + z) / 1.62) ** p["eta_IA"]) if p["A_IA"][0] else None
 
     def shifted(each, shift):
@@ -126,7 +143,7 @@ def ccl_tracers(cosmo, model, values, *, rsd=False):
 
     sources = [
         ccl.WeakLensingTracer(cosmo, dndz=shifted(each, shift), ia_bias=alignment, n_samples=1024)
-        for each, shift in zip(model.projection.sources, p["dz"], strict=True)
+        for each, shift in zip(model.bins("source"), p["dz"], strict=True)
     ]
     lenses = [
         ccl.NumberCountsTracer(
@@ -136,7 +153,7 @@ def ccl_tracers(cosmo, model, values, *, rsd=False):
             bias=(z, np.full_like(z, bias)),
             mag_bias=(z, np.full_like(z, (mag + 2) / 5)) if mag else None,
         )
-        for each, shift, bias, mag in zip(model.projection.lenses, p["dz_lens"], p["b"], p["mag"], strict=True)
+        for each, shift, bias, mag in zip(model.bins("lens"), p["dz_lens"], p["b"], p["mag"], strict=True)
     ]
     return sources + lenses
 
@@ -144,12 +161,12 @@ def ccl_tracers(cosmo, model, values, *, rsd=False):
 def ccl_vector(cosmo, model, values):
     """The model's points from pyccl's Limber spectra."""
     tracers, transform = ccl_tracers(cosmo, model, values), model.transform
-    calibration = np.append(1 + model.nuisance(values)["m"], np.ones(len(model.projection.lenses)))
+    calibration = np.append(1 + grouped(model, values)["m"], np.ones(len(model.bins("lens"))))
     spectra = [
         calibration[a] * calibration[b] * ccl.angular_cl(cosmo, tracers[a], tracers[b], transform.ell)
         for a, b in transform.pairs
     ]
-    return transform(np.array(spectra))
+    return transformed(transform, spectra)
 
 
 class Toy(Likelihood):

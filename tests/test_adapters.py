@@ -15,7 +15,7 @@ from support import Toy, evaluated, flat, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.bridge.blocks import FreeOffsets, with_offset_restored
+from cobaya_fisherbias.inference.blocks import FreeOffsets, with_offset_restored
 
 SIZE = 12
 Z = np.geomspace(0.005, 1.2, SIZE)
@@ -87,8 +87,8 @@ def bao(folder, kind=BAO, redshifts=(0.3, 0.6, 1.0), **options):
 def assert_cobayas_chi2(info):
     analysis, model = evaluated(info)[0], get_model(info)
     steps = np.random.default_rng(2).uniform(-0.2, 0.2, (5, len(analysis.names)))
-    points = analysis.exact.centre + steps * analysis.prior.width
-    ours = np.sum(analysis.whiten(analysis.exact(points).vectors - analysis.data) ** 2, axis=1)
+    points = analysis.centre + steps * analysis.prior.width
+    ours = np.sum(analysis.whiten(analysis.evaluate(points).vectors - analysis.data) ** 2, axis=1)
     theirs = np.array([-2 * model.loglike(point)[0] for point in points])
     assert np.ptp(theirs) > 1
     assert np.diff(ours) == pytest.approx(np.diff(theirs), abs=1e-6)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.formats.names import our_names
-from cobaya_fisherbias.formats.summaries import read_posterior, read_posteriors
+from cobaya_fisherbias.output.summaries import read_posterior, read_posteriors
 
 
 def table(points, **columns):

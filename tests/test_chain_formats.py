@@ -11,7 +11,7 @@ from getdist import MCSamples, loadMCSamples
 
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.formats.chains import chain_files
-from cobaya_fisherbias.formats.summaries import read_posterior
+from cobaya_fisherbias.output.summaries import read_posterior
 
 ONES = np.ones(ROWS)
 COSMOSIS = "cosmological_parameters--omega_m\tCOSMOLOGICAL_PARAMETERS--SIGMA_8"

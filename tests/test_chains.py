@@ -6,7 +6,7 @@ from support import flat, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.formats.summaries import read_posterior
+from cobaya_fisherbias.output.summaries import read_posterior
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_a_failure_of_the_system_gives_one_line(monkeypatch, capsys, fault, mess
     def fail(**settings):
         raise fault
 
-    monkeypatch.setattr("cobaya_fisherbias.analyses.fit.fit", fail)
+    monkeypatch.setattr("cobaya_fisherbias.fitting.command.fit", fail)
     assert main(["fit", "in.yaml"]) == 1
     assert message in capsys.readouterr().err
 

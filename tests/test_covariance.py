@@ -19,9 +19,10 @@ from cobaya_fisherbias.lensing.transform import Transform
 from cobaya_fisherbias.survey import cholesky
 from cobaya_fisherbias.survey.covariance import Covariance, Whitener
 from cobaya_fisherbias.survey.dataset import Dataset
-from cobaya_fisherbias.survey.description import ARCMIN, Noise
-from cobaya_fisherbias.survey.layout import Layout, Window
+from cobaya_fisherbias.survey.description import Noise
+from cobaya_fisherbias.survey.layout import Layout
 from cobaya_fisherbias.survey.redshifts import sampled_bins
+from cobaya_fisherbias.survey.statistics import ARCMIN, Window
 
 SMALL = {
     "preset": "lsst_y1",
@@ -62,7 +63,7 @@ def test_a_block_of_several_panels_is_whitened_by_its_cholesky_factor(monkeypatc
 
 def power_laws(model):
     """Spectra of every two tracers, from which a covariance follows without a cosmology."""
-    size = len(model.projection.sources) + len(model.projection.lenses)
+    size = len(model.bins("source")) + len(model.bins("lens"))
     return 1e-6 * (0.5 + np.eye(size))[:, :, None] / model.transform.ell
 
 
@@ -93,7 +94,7 @@ def test_the_variances_alone_and_the_matrix_in_pieces_agree_with_the_whole(monke
 def test_a_gap_between_bands_adds_no_modes():
     bands = [Window(np.arange(low, low + 10.0), np.full(10, 0.1)) for low in (100, 500)]
     rows = [("shear", 0, 0, band.ell.mean(), np.nan, np.nan, band) for band in bands]
-    transform = Transform(Layout.from_rows(rows, "test"), 1)
+    transform = Transform(Layout.from_rows(rows, "test"), {"source": 1})
     found = gaussian_covariance(transform, np.zeros((1, 1, len(transform.ell))), Noise(1, np.ones(1))).diagonal()
     assert found == pytest.approx([np.sum(0.02 / (2 * band.ell + 1)) for band in bands], rel=1e-4)
 
@@ -143,7 +144,7 @@ def test_the_covariance_of_bandpowers_is_the_sum_over_their_multipoles():
     layout = Layout.from_rows(
         [("shear", 0, 0, 70 + i, np.nan, np.nan, Window(ell, w)) for i, w in enumerate(weights)], "test"
     )
-    transform = Transform(layout, 1)
+    transform = Transform(layout, {"source": 1})
     found = gaussian_covariance(transform, (100 / transform.ell)[None, None], Noise(0.3, np.array([0.5]))).dense()
     assert found == pytest.approx(weights * (2 * (100 / ell + 0.5) ** 2 / (0.3 * (2 * ell + 1))) @ weights.T, rel=1e-4)
 

@@ -5,9 +5,9 @@ import pytest
 from data_support import notices_of, setup_of
 
 from cobaya_fisherbias import FisherBiasError, limits
-from cobaya_fisherbias.bridge.measurement import measure
-from cobaya_fisherbias.bridge.setup import Baryons
 from cobaya_fisherbias.formats.sacc_files import write_sacc
+from cobaya_fisherbias.likelihood.measurement import measure
+from cobaya_fisherbias.likelihood.setup import Baryons
 from cobaya_fisherbias.survey.covariance import Covariance
 from cobaya_fisherbias.survey.layout import Layout
 

@@ -10,7 +10,7 @@ import pytest
 from support import flat
 
 import cobaya_fisherbias as fb
-from cobaya_fisherbias.bridge.fingerprint import digest
+from cobaya_fisherbias.inputs.fingerprint import digest
 
 IMPORTS = "import dataclasses, functools, numpy as np, scipy.interpolate, scipy.special, scipy.stats\n"
 # Each defines `f`, whose behaviour depends on what takes the place of N.
@@ -55,7 +55,7 @@ def test_the_hash_changes_with_what_a_function_does_and_only_then(program):
 
 def test_the_hash_is_the_same_in_every_process():
     code = (
-        "from cobaya_fisherbias.bridge.fingerprint import digest\n"
+        "from cobaya_fisherbias.inputs.fingerprint import digest\n"
         f"for program in {list(PROGRAMS.values())}:\n"
         f"    exec({IMPORTS!r} + program.replace('N', '2'), names := {{'__name__': '__main__'}})\n"
         "    print(digest(names['f']))"

@@ -10,15 +10,16 @@ from support import flat, normal, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.inference.emulator import Emulator
 from cobaya_fisherbias.inference.gaussian import significance
 from cobaya_fisherbias.inference.importance import ImportanceSampler
 from cobaya_fisherbias.inference.inversion import invert_linear
 from cobaya_fisherbias.inference.least_squares import Objective, minimise
+from cobaya_fisherbias.inference.linear_fit import LinearFit
 from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
-from cobaya_fisherbias.inference.subsets import growing, leaving_out, marginal_covariance
+from cobaya_fisherbias.inference.subsets import growing, leaving_out
 from cobaya_fisherbias.inference.weighting import Gaussian
+from cobaya_fisherbias.surrogate.emulator import Emulator
 
 X = np.linspace(0, 1, 12)
 
@@ -369,13 +370,13 @@ def test_subset_information_equals_a_direct_inverse(seed):
 
 def test_a_degeneracy_among_other_parameters_does_no_harm():
     jacobian = np.column_stack([X, np.ones(12), 2 * np.ones(12)])
-    covariance = marginal_covariance(jacobian.T @ jacobian, np.eye(3)[:1], ["slope"])[0]
+    covariance = LinearFit.from_precision(jacobian.T @ jacobian, np.eye(3)[:1], ["slope"], np.ones(3, bool)).covariance
     assert covariance[0, 0] == pytest.approx(1 / np.sum((X - X.mean()) ** 2))
     with pytest.raises(FisherBiasError, match="do not constrain offset"):
-        marginal_covariance(jacobian.T @ jacobian, np.eye(3)[1:2], ["offset"])
+        LinearFit.from_precision(jacobian.T @ jacobian, np.eye(3)[1:2], ["offset"], np.ones(3, bool))
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_parameter_that_no_point_sees_is_named():
     with pytest.raises(FisherBiasError, match=r"do not constrain unseen$"):
-        marginal_covariance(np.diag([4.0, 0.0]), np.eye(2), ["seen", "unseen"])
+        LinearFit.from_precision(np.diag([4.0, 0.0]), np.eye(2), ["seen", "unseen"], np.ones(2, bool))

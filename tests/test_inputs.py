@@ -16,9 +16,8 @@ from support import TWO_POINT, Toy, flat, normal, quick, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.bridge.analysis import Analysis
-from cobaya_fisherbias.bridge.logs import quietly
-from cobaya_fisherbias.bridge.workers import parallel_map
+from cobaya_fisherbias.host.logs import quietly
+from cobaya_fisherbias.parallel import parallel_map
 
 SURVEY = {
     "preset": "lsst_y1",
@@ -43,7 +42,7 @@ def no_spectra(monkeypatch):
 
 
 @pytest.mark.usefixtures("no_spectra")
-@pytest.mark.parametrize("build", [Analysis.from_input, get_model])
+@pytest.mark.parametrize("build", [fb.Model, get_model])
 @pytest.mark.parametrize(
     ("params", "extra_args", "message"),
     [
@@ -140,14 +139,14 @@ def test_the_likelihood_one_does_not_swallow_a_misspelt_nuisance():
     ],
 )
 def test_unusual_but_consistent_inputs_are_accepted(params, extra_args):
-    assert Analysis.from_input(small(params, extra_args)).names[:2] == ("As_1e9", "ns")
+    assert fb.Model(small(params, extra_args)).names[:2] == ("As_1e9", "ns")
 
 
 def test_a_gaussian_prior_or_the_truth_stands_in_for_a_ref():
     lopsided = {"dist": "truncnorm", "loc": 0.01, "scale": 0.02, "min": 0, "max": 1}
     params = {"ns": NO_REF, "m_1": {"prior": lopsided}, "m_2": {"prior": normal(0.03, 0.01)["prior"], "ref": math.nan}}
     info = small(params, truth={"ns": 0.9})
-    assert Analysis.from_input(info).fiducial == {"As_1e9": 2.1, "ns": 0.9, "m_1": 0.01, "m_2": 0.03}
+    assert fb.Model(info).fiducial == {"As_1e9": 2.1, "ns": 0.9, "m_1": 0.01, "m_2": 0.03}
     assert np.array_equal(fb.predict(info).data, fb.predict(small({"ns": 0.9, "m_1": 0.01, "m_2": 0.03})).data)
 
 
@@ -169,7 +168,7 @@ def test_an_unphysical_point_in_a_run_fails_before_it_reaches_camb(model_with_an
 
 
 def test_an_unphysical_point_in_an_inner_model_is_named(request):
-    pipeline = Analysis.from_input(small()).pipeline(["nrun"])
+    pipeline = fb.Model(small()).freeing(["nrun"])
     request.getfixturevalue("no_spectra")
     with pytest.raises(FisherBiasError, match="fails at the true point: nrun = 50 lies outside"):
         pipeline.require(np.array([2.1, 0.965, 50.0]), "the true point")

@@ -5,7 +5,6 @@ from inspect import getfullargspec
 
 import numpy as np
 import pytest
-from cobaya import get_model
 from cobaya.theory import Theory
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,13 +13,12 @@ from support import Toy, flat, normal, quick, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.bridge.analysis import Analysis
-from cobaya_fisherbias.bridge.nested import NestedRun, guide_for
 from cobaya_fisherbias.inference.least_squares import Objective, laplace, minimise
 from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.region import Wall
 from cobaya_fisherbias.inference.weighting import Gaussian
+from cobaya_fisherbias.sampling.nested import NestedRun, guide_for
 
 COVARIANCE = np.array([[1.0, -1.4, 0.3], [-1.4, 4.0, -0.5], [0.3, -0.5, 1.0]])
 PARAMS = {"a": flat(0, 40), "b": flat(0, 40), "c": flat(0, 40)}
@@ -85,7 +83,7 @@ SHAPES = {name: wall(allowed) for name, allowed in WALLS.items()} | {
 def test_a_forecast_is_the_likelihood_times_an_external_prior(name):
     info = direct(allowed=WALLS.get(name, lambda a, b: True), prior={"cut": SHAPES[name]})
     assert_matches(fb.forecast(info), weighted(SHAPES[name]))
-    assert Analysis.from_input(info).prior.has_walls == (name not in ("soft wall", "two modes"))
+    assert fb.Model(info).prior.has_walls == (name not in ("soft wall", "two modes"))
 
 
 def test_a_wall_may_be_a_likelihood_or_act_on_a_defined_input_and_combines_with_bounds():
@@ -135,7 +133,7 @@ def test_a_wall_holds_a_bias_back(shift):
 )
 def test_the_shape_of_a_one_dimensional_prior_reaches_errors_and_means(prior, ref):
     info = direct((ref, 0, 0), {"a": {"prior": prior, "ref": ref}})
-    quantiles = Analysis.from_input(info).model.prior.pdf[0].ppf((np.arange(100_000) + 0.5) / 100_000)
+    quantiles = fb.Model(info).cobaya.prior.pdf[0].ppf((np.arange(100_000) + 0.5) / 100_000)
     weights = stats.norm.pdf(quantiles, ref)
     mean, variance = np.average(quantiles, weights=weights), np.cov(quantiles, aweights=weights)
     slope = COVARIANCE[0]
@@ -227,8 +225,8 @@ def test_minimise_agrees_with_slsqp_among_planes_a_ball_and_bounds(seed, noisy):
 
 
 def test_the_laplace_approximation_respects_walls():
-    analysis = Analysis.from_input(direct((1, 1, 0), prior={"cut": SHAPES["flat"]}))
-    mean, covariance = laplace(minimise(analysis.objective(analysis.exact), np.zeros(3)), analysis.prior)
+    analysis = fb.Model(direct((1, 1, 0), prior={"cut": SHAPES["flat"]}))
+    mean, covariance = laplace(minimise(analysis.objective(), np.zeros(3)), analysis.prior)
     expected, sigma = weighted(SHAPES["flat"], (1, 1, 0))
     assert (mean - expected) / sigma == pytest.approx(0, abs=0.04)
     assert np.sqrt(covariance.diagonal()) == pytest.approx(sigma, rel=0.03)
@@ -270,8 +268,8 @@ def test_a_periodic_parameter_has_no_bounds():
 
 def test_guided_sampling_passes_the_ends_of_a_periodic_range():
     params = {"phase": {"prior": {"min": 0, "max": 2 * np.pi}, "ref": 0.02, "periodic": True}}
-    model = get_model(toy(lambda phase: [10 * np.cos(phase), 10 * np.sin(phase)], [10, 0.2], params))
-    outcome = NestedRun(model, guide_for(model, guided=True), seed=0, n_live=100, n_networks=0).run(n_eff=1000)
+    model = fb.Model(toy(lambda phase: [10 * np.cos(phase), 10 * np.sin(phase)], [10, 0.2], params))
+    outcome = NestedRun(model, guide_for(model), seed=0, n_live=100, n_networks=0).run(n_eff=1000)
     phase = outcome.points[:, 0]
     assert np.all((phase >= 0) & (phase <= 2 * np.pi))
     # The posterior is 0.02 ± 0.1.

@@ -8,17 +8,16 @@ import pytest
 from support import flat, toy
 
 import cobaya_fisherbias as fb
-from cobaya_fisherbias.bridge import progress as progress_module
-from cobaya_fisherbias.bridge import workers
-from cobaya_fisherbias.bridge.progress import Reporter, progress
-from cobaya_fisherbias.bridge.workers import parallel_map
+from cobaya_fisherbias import parallel as workers
+from cobaya_fisherbias.parallel import parallel_map
+from cobaya_fisherbias.progress import Reporter, progress, reporting_to
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def clock():
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(progress_module, "_reporter", Reporter(lambda: clock.now, interval=10))
-    return clock
+    with reporting_to(Reporter(lambda: clock.now, interval=10)):
+        yield clock
 
 
 def work(clock, label, items):
@@ -86,8 +85,8 @@ def test_only_the_main_process_writes_and_it_does_so_while_it_waits(monkeypatch,
 
     monkeypatch.setenv("FISHERBIAS_WORKERS", "2")
     monkeypatch.setattr(workers, "_WAIT", 0.01)
-    monkeypatch.setattr(progress_module, "_reporter", Listener(interval=0))
-    assert parallel_map(task, [1, 2, 3], "Outer") == [1, 2, 3]
+    with reporting_to(Listener(interval=0)):
+        assert parallel_map(task, [1, 2, 3], "Outer") == [1, 2, 3]
     shown = capfd.readouterr().err
     assert shown.startswith("fisherbias: Outer 0/3")
     assert "Inner" not in shown

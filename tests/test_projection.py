@@ -20,25 +20,28 @@ from support import (
     delta_chi2,
     evaluated,
     gaussian_whitener,
+    grouped,
     mock_model,
     quick,
     tables_of,
+    transformed,
 )
 
+from cobaya_fisherbias.cosmology.grids import RedshiftGrid, wavenumbers
+from cobaya_fisherbias.cosmology.tables import C_KM_S, Cosmology
 from cobaya_fisherbias.errors import FisherBiasError
-from cobaya_fisherbias.lensing import wigner
-from cobaya_fisherbias.lensing.cosmology import C_KM_S, Cosmology
 from cobaya_fisherbias.lensing.galaxies import Galaxies
 from cobaya_fisherbias.lensing.geometry import Geometry
-from cobaya_fisherbias.lensing.grids import RedshiftGrid, wavenumbers
 from cobaya_fisherbias.lensing.model import TwoPointModel
 from cobaya_fisherbias.lensing.projection import Projection
 from cobaya_fisherbias.lensing.transform import Transform
+from cobaya_fisherbias.survey import wigner
 from cobaya_fisherbias.survey.cells import cell_bins
 from cobaya_fisherbias.survey.dataset import Dataset
-from cobaya_fisherbias.survey.description import ARCMIN, Noise, Survey
-from cobaya_fisherbias.survey.layout import Layout, Scales, Window, full_layout
+from cobaya_fisherbias.survey.description import Noise, Survey
+from cobaya_fisherbias.survey.layout import Layout, Scales, full_layout
 from cobaya_fisherbias.survey.redshifts import sampled_bins
+from cobaya_fisherbias.survey.statistics import ARCMIN, Window
 
 ROMAN = {"preset": "roman"}
 NLA = ROMAN_BIAS | {"A_IA": 0.6, "eta_IA": -1.5}
@@ -53,7 +56,7 @@ def roman():
 
 def limber_by_quadrature(cosmo, model, values):
     """C_ℓ = ∫ dχ W_a W_b P((ℓ + ½)/f_K)/f_K² in curved space, by brute force from pyccl's distances and power."""
-    p, ell, n_sources = model.nuisance(values), model.transform.ell, len(model.projection.sources)
+    p, ell, n_sources = grouped(model, values), model.transform.ell, len(model.bins("source"))
     step = 0.004
     z = np.arange(step / 2, 4.4, step)
     a, h0 = 1 / (1 + z), 100 * cosmo["h"] / C_KM_S
@@ -69,10 +72,10 @@ def limber_by_quadrature(cosmo, model, values):
 
     alignment = -p["A_IA"] * 0.013877 * cosmo["Omega_m"] / cosmo.growth_factor(a) * ((1 + z) / 1.62) ** p["eta_IA"]
     kernels = []
-    for each, shift, m in zip(model.projection.sources, p["dz"], p["m"], strict=True):
+    for each, shift, m in zip(model.bins("source"), p["dz"], p["m"], strict=True):
         lensing = 1.5 * cosmo["Omega_m"] * h0**2 * f_k / a * (ratio @ shares(each, shift))
         kernels.append((1 + m) * (lensing + alignment * shares(each, shift) * hubble / step))
-    for each, shift, bias in zip(model.projection.lenses, p["dz_lens"], p["b"], strict=True):
+    for each, shift, bias in zip(model.bins("lens"), p["dz_lens"], p["b"], strict=True):
         kernels.append(bias * shares(each, shift) * hubble / step)
     power = np.array([cosmo.nonlin_matter_power((ell + 0.5) / f, at) for f, at in zip(f_k, a, strict=True)])
     weights = power * (step / hubble / f_k**2)[:, None]
@@ -81,7 +84,7 @@ def limber_by_quadrature(cosmo, model, values):
         (kernels[i] * kernels[j]) @ weights * spin ** np.sum([i < n_sources, j < n_sources])
         for i, j in model.transform.pairs
     ]
-    return model.transform(np.array(spectra))
+    return transformed(model.transform, np.array(spectra))
 
 
 @pytest.mark.parametrize("changes", [{}, {"Omega_k": 0.05}, {"Omega_k": -0.05, "w0": -0.8, "wa": -0.4}])
@@ -102,19 +105,19 @@ def test_limber_spectra_match_pyccl(roman, changes):
 @pytest.mark.parametrize("omk", [0.05, -0.05])
 def test_the_curvature_of_an_input_reaches_the_projection(omk):
     analysis, _ = evaluated(quick({"omk": omk}))
-    like = analysis.exact.model.likelihood[TWO_POINT]
+    like = analysis.joint.surveys[TWO_POINT]
     model, z = like.setup.model, like.setup.model.grid.z
     background = camb.get_background(camb.set_params(H0=67.4, ombh2=0.0223, omch2=0.12, mnu=0, omk=omk))
-    ours = model.geometry(like.current_state["point"].cosmology).distance
+    ours = model.geometry(like.true_points.of(TWO_POINT).cosmology).distance
     assert ours == pytest.approx((1 + z) * background.angular_diameter_distance(z), rel=1e-4)
 
 
 @pytest.mark.parametrize("omegak", [0.1, -0.1])
 def test_the_lensing_kernel_in_curved_space(omegak):
     model, _ = mock_model(ROMAN, probes=["shear"])
-    cosmo, source = ccl_cosmology(Omega_k=omegak), model.projection.sources[5]
+    cosmo, source = ccl_cosmology(Omega_k=omegak), model.bins("source")[5]
     geometry = model.geometry(tables_of(cosmo, model.grid))
-    ours = geometry.convergence(model.projection.shares(model.nuisance({}))[0])[5]
+    ours = model.kernels(geometry.cosmology, {})["source"].fields["matter"][5]
     for node in (10, 30, 50):
         z = model.grid.z[node]
         behind = source.z[source.z > z]
@@ -153,10 +156,10 @@ def perturbation():
 
 def one_loop_change(model, calculator, tracer_of, with_terms, without, *, b_modes=False):
     """What pyccl's perturbation theory adds to each spectrum, over the lensing and local parts of each tracer."""
-    cosmo, z, n_sources = ccl_cosmology(), np.linspace(0, 4.4, 200), len(model.projection.sources)
+    cosmo, z, n_sources = ccl_cosmology(), np.linspace(0, 4.4, 200), len(model.bins("source"))
     ones, matter = (z, np.ones_like(z)), ccl.nl_pt.PTMatterTracer()
     parts = []
-    for index, each in enumerate((*model.projection.sources, *model.projection.lenses)):
+    for index, each in enumerate((*model.bins("source"), *model.bins("lens"))):
         dndz = (each.z, each.n)
         if index < n_sources:
             local = ccl.WeakLensingTracer(cosmo, dndz=dndz, has_shear=False, ia_bias=ones, use_A_ia=False)
@@ -206,14 +209,18 @@ def test_tatt_matches_pyccl(roman, perturbation):
     values = NLA | {"A2_IA": -0.8, "eta2_IA": -1.0, "bias_ta": 1.0}
     ours = model.vector(cosmology, values) - model.vector(cosmology, NLA)
     assert delta_chi2(whiten, ours, 0) > 500
-    assert delta_chi2(whiten, ours, model.transform(one_loop_change(model, perturbation, pt_tracer, values, NLA))) < 0.3
-    geometry = model.geometry(cosmology)
-    b_modes = model.projection.spectra(geometry, geometry.matter, model.nuisance(values))[1]
+    assert (
+        delta_chi2(
+            whiten, ours, transformed(model.transform, one_loop_change(model, perturbation, pt_tracer, values, NLA))
+        )
+        < 0.3
+    )
+    b_modes = model.spectra(cosmology, values).b_modes
     theirs = one_loop_change(model, perturbation, pt_tracer, values, NLA, b_modes=True)
     assert (
-        delta_chi2(whiten, model.transform(b_modes), model.transform(theirs))
+        delta_chi2(whiten, transformed(model.transform, b_modes), transformed(model.transform, theirs))
         < 0.01
-        < delta_chi2(whiten, model.transform(b_modes), 0)
+        < delta_chi2(whiten, transformed(model.transform, b_modes), 0)
     )
 
 
@@ -225,7 +232,11 @@ def test_second_order_bias_matches_pyccl(roman, perturbation):
     ours = model.vector(cosmology, values) - model.vector(cosmology, ROMAN_BIAS)
     assert delta_chi2(whiten, ours, 0) > 1000
     assert (
-        delta_chi2(whiten, ours, model.transform(one_loop_change(model, perturbation, pt_tracer, values, ROMAN_BIAS)))
+        delta_chi2(
+            whiten,
+            ours,
+            transformed(model.transform, one_loop_change(model, perturbation, pt_tracer, values, ROMAN_BIAS)),
+        )
         < 0.3
     )
 
@@ -239,7 +250,7 @@ def test_redshift_space_distortions_match_pyccl():
         ccl.angular_cl(cosmo, tracers[a], tracers[b], model.transform.ell, l_limber=1000, fkem_Nchi=2000)
         for a, b in model.transform.pairs
     ]
-    whiten, theirs = gaussian_whitener(model, noise, cosmology, values), model.transform(np.array(theirs))
+    whiten, theirs = gaussian_whitener(model, noise, cosmology, values), transformed(model.transform, np.array(theirs))
     assert delta_chi2(whiten, ccl_vector(cosmo, model, values), theirs) > 30
     assert delta_chi2(whiten, model.vector(cosmology, values), theirs) < 0.3
 
@@ -344,15 +355,16 @@ def test_ccl_limber_benchmark_correlations(histo, statistic, suffix, errors, col
         # The benchmark is flat-sky: it has no spin prefactor, and its ℓ is our ℓ + ½.
         projection = Projection(
             model.grid,
-            model.projection.sources,
-            model.projection.lenses,
+            list(model.tracers.values()),
             model.transform.pairs,
             model.transform.ell + 0.5,
             limber=True,
         )
         geometry = Geometry(tables_of(cosmo, model.grid, 1000.0), model.grid, projection.ell)
-        found = model.transform(
-            projection.spectra(geometry, geometry.matter, model.nuisance({}))[0] / projection.spin_factor
+        found = transformed(
+            model.transform,
+            projection.spectra(geometry, geometry.matter, list(model.kernels(geometry.cosmology, {}).values())).e_modes
+            / projection.spin_factor,
         )
         assert np.all(
             np.abs(found - expected[inside]) < 0.2 * np.interp(60 * theta[inside], sigma[:, 0], sigma[:, column])
@@ -386,8 +398,8 @@ def test_filters_are_bin_averaged_wigner_functions(statistic, low, high):
 
 def test_a_gaussian_spectrum_gives_its_analytic_correlation_function():
     theta, width = np.geomspace(1, 30, 8), 6 * ARCMIN
-    transform = Transform(Layout.from_rows([("w", 0, 0, t, np.nan, np.nan, None) for t in theta], "test"), 0)
-    found = transform(np.exp(-0.5 * ((transform.ell + 0.5) * width) ** 2)[None])
+    transform = Transform(Layout.from_rows([("w", 0, 0, t, np.nan, np.nan, None) for t in theta], "test"), {"lens": 1})
+    found = transformed(transform, np.exp(-0.5 * ((transform.ell + 0.5) * width) ** 2)[None])
     # The monopole is left out.
     expected = np.exp(-0.5 * (theta * ARCMIN / width) ** 2) / (2 * np.pi * width**2) - 1 / (4 * np.pi)
     assert found == pytest.approx(expected, abs=2e-5 * expected[0])
@@ -396,8 +408,8 @@ def test_a_gaussian_spectrum_gives_its_analytic_correlation_function():
 def test_a_window_is_not_renormalised():
     ell = np.arange(100.0, 200)
     layout = Layout.from_rows([("shear", 0, 0, 150, np.nan, np.nan, Window(ell, np.full(100, 0.009)))], "test")
-    transform = Transform(layout, 1)
-    assert transform(np.ones((1, len(transform.ell)))) == pytest.approx([0.9], rel=1e-6)
+    transform = Transform(layout, {"source": 1})
+    assert transformed(transform, np.ones((1, len(transform.ell)))) == pytest.approx([0.9], rel=1e-6)
 
 
 @given(shift=st.floats(-0.05, 0.1), stretch=st.floats(0.7, 1.3))

@@ -14,9 +14,9 @@ from support import TWO_POINT
 
 import cobaya_fisherbias as fb
 import yaml
-from cobaya_fisherbias.bridge.inputs import load_input
-from cobaya_fisherbias.bridge.nested import NestedRun
-from cobaya_fisherbias.formats.summaries import read_posterior
+from cobaya_fisherbias.inputs.loading import load_input
+from cobaya_fisherbias.output.summaries import read_posterior
+from cobaya_fisherbias.sampling.nested import NestedRun
 
 
 @pytest.fixture(autouse=True, params=["0.1.0"])
@@ -95,7 +95,7 @@ def test_a_checkpoint_from_the_surrogate_resumes_if_its_likelihood_is_reproduced
         file["fisherbias"].attrs["fingerprint"] = "of 0.1.0"
         file["fisherbias/values"][:] += change
     model = cobaya.get_model(yaml.safe_load(Path("nested.yaml").read_text()) | {"output": None})
-    run = NestedRun(model, None, seed=0)
+    run = NestedRun(fb.Model.of_run(model), None, seed=0)
     run._fingerprint, run._resume_from = "of today", Path("nested.nautilus.hdf5")
     with nullcontext() if resumes else pytest.raises(fb.FisherBiasError, match="cannot be resumed"):
         run._check_checkpoint()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import sacc
 from data_support import notices_of, setup_of
+from support import transformed
 
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.formats.data_files import read_data, read_vector_for
@@ -42,8 +43,8 @@ def saved(tmp_path):
 
 def modelled(layout, power=-1.0):
     """The points for C_ℓ = ℓ^power."""
-    transform = Transform(layout, 1)
-    return transform(np.tile(transform.ell**power, (len(transform.pairs), 1)))
+    transform = Transform(layout, {"source": 1})
+    return transformed(transform, np.tile(transform.ell**power, (len(transform.pairs), 1)))
 
 
 def twelve_bins(order, *, lens_first=False):

@@ -272,7 +272,7 @@ def test_the_surrogate_under_mcmc_against_exact_camb(tmp_path, caplog):
     assert 0 < check.scatter < 0.1
     # Far from the posterior it says that it extrapolates. Where an error could matter, it runs CAMB.
     model = cobaya.get_model(info)
-    surrogate = model.theory[SURROGATE]
+    surrogate = model.theory[SURROGATE].source
     model.loglike({"As_1e9": 0.6, "ns": 1.25, "omch2": 0.24})
     assert "Extrapolating" in caplog.text
     surrogate.training = type(surrogate.training)(**vars(surrogate.training) | {"error_scale": 1e12})
@@ -287,7 +287,7 @@ def test_the_surrogate_under_mcmc_against_exact_camb(tmp_path, caplog):
         lambda i: i["likelihood"][TWO_POINT].update(noise_seed=2),
     ):
         change(other := with_one_slow_parameter(noise_seed=1))
-        assert type(emulation)(type(emulation.analysis).from_input(other)).load(file) is None
+        assert type(emulation)(fb.Model(other)).load(file) is None
 
 
 def test_the_surrogate_refuses_what_it_cannot_provide():

@@ -18,10 +18,10 @@ from support import flat, quick, toy
 import cobaya_fisherbias as fb
 import yaml
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.analyses.job import job
-from cobaya_fisherbias.bridge.input_files import files_of_model
-from cobaya_fisherbias.formats.saved import Output
-from cobaya_fisherbias.results.labels import latex_label
+from cobaya_fisherbias.formats.input_files import files_of_model
+from cobaya_fisherbias.job import job
+from cobaya_fisherbias.output.labels import latex_label
+from cobaya_fisherbias.output.saved import Output
 
 
 def test_results_are_immutable_and_survive_saving(tmp_path):

@@ -7,7 +7,6 @@ from support import TWO_POINT, delta_chi2, evaluated, flat, normal, quick
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.bridge.analysis import Analysis
 
 ELL = {"min": 100, "max": 1000, "bins": 4}
 # The two differ in their redshift grids and in their reach in k.
@@ -34,14 +33,14 @@ def surveys(params=None, *, only=SURVEYS, **options):
 
 def vectors(info):
     analysis, vector = evaluated(info)
-    return {name: vector[rows] for name, rows in analysis.slices.items()}
+    return {name: vector[rows] for name, rows in analysis.joint.slices.items()}
 
 
 @pytest.mark.parametrize(("moved", "other"), [("des", "kids"), ("kids", "des")])
 def test_each_calibration_moves_its_own_survey_only(moved, other):
     analysis, _ = evaluated(surveys())
     before, after = vectors(surveys()), vectors(surveys({f"{moved}_m_1": 0.1}))
-    layout = analysis.two_points[moved].setup.dataset.layout
+    layout = analysis.joint.surveys[moved].setup.dataset.layout
     factor = 1.1 ** ((layout.first == 0).astype(int) + (layout.second == 0))
     assert after[moved] == pytest.approx(factor * before[moved], rel=1e-12, abs=0)
     assert np.array_equal(after[other], before[other])
@@ -64,18 +63,22 @@ def test_a_plain_alignment_is_shared_by_the_surveys_without_their_own():
     spelt_out = surveys({"des_A_IA": 1, "kids_A_IA": 2, "des_eta_IA": 0.5, "kids_eta_IA": 0.5})
     analysis, vector = evaluated(info)
     assert np.array_equal(vector, evaluated(spelt_out)[1])
-    des, kids = analysis.two_points.values()
+    des, kids = analysis.joint.surveys.values()
     assert [des.parameter_for(name) for name in ("A_IA", "A2_IA", "m_1")] == ["A_IA", "des_A2_IA", "des_m_1"]
     assert [kids.parameter_for(name) for name in ("A_IA", "HMCode_logT_AGN")] == ["kids_A_IA", "HMCode_logT_AGN"]
-    assert [analysis.plain_name(name) for name in ("kids_dz_2", "A_IA", "des_other")] == ["dz_2", "A_IA", "des_other"]
+    assert [analysis.joint.plain_name(name) for name in ("kids_dz_2", "A_IA", "des_other")] == [
+        "dz_2",
+        "A_IA",
+        "des_other",
+    ]
 
 
 @pytest.mark.parametrize("shared", [0.7, flat(0.7, 5)])
 def test_a_freed_alignment_starts_from_the_shared_value(shared):
     analysis, vector = evaluated(surveys({"A_IA": shared}))
-    pipeline = analysis.pipeline(["des_A_IA"])
+    pipeline = analysis.freeing(["des_A_IA"])
     moved = pipeline.centre + 0.2 * np.eye(len(pipeline.centre))[-1]
-    at_centre, at_moved = pipeline(np.array([pipeline.centre, moved])).vectors
+    at_centre, at_moved = pipeline.evaluate(np.array([pipeline.centre, moved])).vectors
     assert np.array_equal(at_centre, vector)
     assert delta_chi2(analysis.whiten, at_moved, evaluated(surveys({"A_IA": 0.7, "des_A_IA": 0.9}))[1]) < 1e-12
     forecast = fb.forecast(surveys({"A_IA": shared}), true_values={"des_A_IA": 0.9})
@@ -109,7 +112,7 @@ def test_baryons_biases_and_one_loop_terms_take_the_prefix_under_cobaya():
 NONE = {"input_params_prefix": None}
 
 
-@pytest.mark.parametrize("build", [Analysis.from_input, get_model])
+@pytest.mark.parametrize("build", [fb.Model, get_model])
 @pytest.mark.parametrize(
     ("params", "options", "message"),
     [

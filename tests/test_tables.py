@@ -16,8 +16,8 @@ import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.formats.data_files import read_data
 from cobaya_fisherbias.formats.redshift_tables import read_nz, read_suppression
-from cobaya_fisherbias.formats.summaries import read_posterior
 from cobaya_fisherbias.formats.tables import read_mask, read_table, read_vector
+from cobaya_fisherbias.output.summaries import read_posterior
 
 ROWS = [["0.1", "1.5e-3", "2"], ["0.2", "-0.25", "3"], ["0.3", "4", "5.5"]]
 VALUES = np.array(ROWS, float)

@@ -8,8 +8,8 @@ from ..arrays import Array
 from ..errors import FisherBiasError
 from ..limits import check_limit
 from ..survey.covariance import Covariance
-from ..survey.description import ARCMIN
 from ..survey.layout import Layout
+from ..survey.statistics import ARCMIN
 from .tables import read_table
 
 # A file lists all entries or only the non-zero ones. One that lists more than this share, but not all, has lost some.
@@ -79,7 +79,7 @@ def _require_complete(listed: Array, layout: Layout, where: str) -> None:
 
 def _may_vanish(spectra: Layout) -> Array:
     """The blocks that are zero for lens bins that do not overlap: one bin's clustering with another's spectra."""
-    with_lens, clustering = spectra.probe != "shear", spectra.probe == "clustering"
+    with_lens, clustering = spectra.kinds[:, 0] == "lens", spectra.probe == "clustering"
     vanishes = np.outer(clustering, with_lens) & (spectra.first[:, None] != spectra.first)
     return vanishes | vanishes.T
 

@@ -15,7 +15,7 @@ from ..limits import within_memory
 from ..survey.dataset import Dataset
 from ..survey.layout import Layout
 from ..survey.matching import matching_rows
-from ..survey.redshifts import RedshiftBin
+from ..survey.redshifts import RedshiftBin, sampled_bins
 from .cosmolike import read_cosmolike, read_cosmolike_vector, read_nz_for
 from .redshift_tables import read_nz
 from .request import Request
@@ -65,16 +65,37 @@ def read_nz_option(given: Any, data: Any) -> dict[str, tuple[RedshiftBin, ...]]:
     """The bins that the option `nz` names, by `source` and `lens`.
 
     Each is a table, a FITS file, `FILE[EXTENSION]`, or an extension of the `data` file. One name alone stands
-    for the sources, and for the lenses too if it is a FITS file that has them.
+    for the sources, and for the lenses too if it is a FITS file that has them. In Python each may also be a pair of
+    arrays, z and n(z).
     """
-    if not isinstance(given, str | Path):
+    if isinstance(given, list | tuple | np.ndarray):
+        names: dict[str, Any] = {"source": given}
+    elif not isinstance(given, str | Path):
         names = options(given, ("source", "lens"), "nz")
     elif _ends_in(given, _FITS_ENDINGS):
         with _opened_fits(existing_file(given, "nz")) as hdus:
             names = {"source": f"{given}[NZ_SOURCE]", "lens": given} if "NZ_LENS" in hdus else {"source": given}
     else:
         names = {"source": given}
-    return {kind: _read_one_nz(str(name), kind, data) for kind, name in names.items()}
+    return {
+        kind: _from_arrays(each, f"nz: {kind}")
+        if isinstance(each, list | tuple | np.ndarray)
+        else _read_one_nz(str(each), kind, data)
+        for kind, each in names.items()
+    }
+
+
+def _from_arrays(given: Any, where: str) -> tuple[RedshiftBin, ...]:
+    """Bins from z, shape (samples,), and n(z), shape (bins, samples) or (samples, bins), or (samples,) for one bin."""
+    expected = "a pair (z, n) of arrays, with shapes (samples,) and (bins, samples)"
+    try:
+        z, n = (np.asarray(each, float) for each in given)
+    except (TypeError, ValueError) as error:
+        raise FisherBiasError(f"{where}: expected a file, or {expected}.") from error
+    n = np.atleast_2d(n)
+    if z.ndim != 1 or n.ndim != 2 or len(z) not in n.shape:
+        raise FisherBiasError(f"{where}: got arrays of shapes {z.shape} and {n.shape}, expected {expected}.")
+    return sampled_bins(z, n.T if n.shape[1] == len(z) else n, where)
 
 
 def _read_one_nz(name: str, kind: str, data: Any) -> tuple[RedshiftBin, ...]:

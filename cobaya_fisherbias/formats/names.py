@@ -8,31 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import FisherBiasError
+from ..parameters import STANDARD
 
-# Spellings are compared in lower case, without underscores.
-_SPELLINGS = {
-    "omegam": "omegam om omm omegam0",
-    "omegab": "omegab omb",
-    "ombh2": "ombh2 omegabh2",
-    "omch2": "omch2 omegach2",
-    "ommh2": "ommh2 omegamh2",
-    "sigma8": "sigma8 sigma8input",
-    "S8": "s8 s8input",
-    "s8omegamp5": "s8omegamp5",
-    "H0": "h0 hubble",
-    "h": "h",
-    "ns": "ns",
-    "As": "as",
-    "As_1e9": "as1e9",
-    "logA": "loga log1e10as ln10^{10}as lnas1e10",
-    "w": "w w0 w0fld",
-    "wa": "wa wafld",
-    "mnu": "mnu",
-    "omk": "omk omegak",
-    "tau": "tau taureio",
+# The parameters that results are compared in. Spellings are matched in lower case, without underscores.
+COMPARABLE = tuple(name for name, parameter in STANDARD.items() if parameter.chain)
+_OURS = {
+    spelling: name
+    for name in COMPARABLE
+    for spelling in (name.lower().replace("_", ""), *STANDARD[name].spellings.split())
 }
-STANDARD = frozenset(_SPELLINGS)
-_OURS = {spelling: ours for ours, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _SECTION = re.compile(r"^cosmological_parameters--", re.IGNORECASE)
 # In CLASS a lower-case omega is a density times h². Elsewhere the same spelling is the density itself.
 _CLASS = {"omega_b": "ombh2", "omega_cdm": "omch2", "omega_m": "ommh2"}

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .names import STANDARD, match_names, with_derived
+from ..parameters import STANDARD
+from .names import match_names, with_derived
 
 MIN_EFFECTIVE_SAMPLES = 100
 # Rows fail where the model does, often in one tail. Losing this share of a Gaussian's tail moves its mean by 0.05σ.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from ..lensing.baryons import SuppressionTable
+from ..lensing.effects.baryons import SuppressionTable
 from ..survey.cells import ROUNDING, cell_bins
 from ..survey.redshifts import RedshiftBin
 from .tables import read_table

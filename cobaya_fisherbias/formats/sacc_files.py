@@ -16,9 +16,10 @@ from ..errors import FisherBiasError
 from ..limits import check_limit, within_memory
 from ..survey.covariance import Covariance
 from ..survey.dataset import Dataset
-from ..survey.layout import PROBE_OF, REAL_STATISTICS, Layout
+from ..survey.layout import Layout
+from ..survey.picking import require_held, require_one_space, set_aside_notice
 from ..survey.redshifts import RedshiftBin, sampled_bins
-from ..survey.statistics import require_held, require_one_space, set_aside_notice
+from ..survey.statistics import STATISTICS
 from .files import written_aside
 from .request import Request
 from .sacc_scales import ScaleReader, require_arcmin, window_tags
@@ -32,7 +33,7 @@ _TYPES = {
     "gamma_t": "galaxy_shearDensity_xi_t",
     "w": "galaxy_density_xi",
 }
-_STATISTICS = {name: statistic for statistic, name in _TYPES.items()} | {
+_OUR_NAMES = {name: statistic for statistic, name in _TYPES.items()} | {
     "cl_ee": "shear",
     "cl_0e": "ggl",
     "cl_e0": "ggl",
@@ -90,7 +91,7 @@ def _modelled(file: sacc.Sacc, request: Request, where: str) -> tuple[Array, tup
 
 def _why_unmodelled(file: sacc.Sacc, data_type: str, tracers: tuple, request: Request, where: str) -> str | None:
     """What a spectrum is, if there is no model for it."""
-    if data_type not in _STATISTICS:
+    if data_type not in _OUR_NAMES:
         return f"B modes {data_type}" if re.search(r"cl_(.?b|b.)$", data_type) else data_type
     if len(tracers) != 2 or not set(tracers) <= set(file.tracers):
         raise FisherBiasError(
@@ -109,7 +110,7 @@ def _why_unmodelled(file: sacc.Sacc, data_type: str, tracers: tuple, request: Re
 
 def _chosen(file: sacc.Sacc, modelled: Array, wanted: Sequence[str], where: str) -> Array:
     """The mask of the points whose statistic is `wanted`."""
-    statistics = np.array([_STATISTICS.get(point.data_type, "") for point in file.data], str)
+    statistics = np.array([_OUR_NAMES.get(point.data_type, "") for point in file.data], str)
     require_held(wanted, statistics[modelled].tolist(), where)
     chosen = np.isin(statistics, wanted) if wanted else modelled
     require_one_space(statistics[chosen].tolist(), where)
@@ -125,8 +126,9 @@ def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
     kinds: dict[str, set[str]] = {"source": set(), "lens": set()}
     spectra = dict.fromkeys((point.data_type, tuple(point.tracers)) for point in points)
     for data_type, tracers in spectra:
-        if (probe := PROBE_OF[_STATISTICS[data_type]]) != "ggl":
-            kinds["source" if probe == "shear" else "lens"].update(tracers)
+        first, second = STATISTICS[_OUR_NAMES[data_type]].tracers
+        if first == second:
+            kinds[first].update(tracers)
 
     def lens_likeness(name: str) -> tuple[int, ...]:
         quantity = file.tracers[name].quantity
@@ -136,7 +138,7 @@ def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
             ("lens" in name.lower()) - bool(re.search("source|src", name.lower())),
         )
 
-    crosses = [(kind, tracers) for kind, tracers in spectra if PROBE_OF[_STATISTICS[kind]] == "ggl"]
+    crosses = [(kind, tracers) for kind, tracers in spectra if STATISTICS[_OUR_NAMES[kind]].probe == "ggl"]
     ordered = [sorted(tracers[:: -1 if kind in _LENS_FIRST else 1], key=lens_likeness) for kind, tracers in crosses]
     for source, lens in ordered:
         kinds["source"].add(source)
@@ -152,18 +154,14 @@ def _tracer_kinds(file: sacc.Sacc, points: list[Any]) -> dict[str, set[str]]:
 
 
 def _row(point: Any, names: dict[str, list[str]], scales: ScaleReader) -> tuple:
-    statistic = _STATISTICS[point.data_type]
-    probe, (first, second) = PROBE_OF[statistic], point.tracers
-    if probe == "ggl":
+    statistic, (first, second) = STATISTICS[_OUR_NAMES[point.data_type]], point.tracers
+    if statistic.probe == "ggl":
         as_stored = first in names["lens"] and second in names["source"]
         reverse = second in names["lens"] and first in names["source"]
         if reverse and not (as_stored and point.data_type in _LENS_FIRST):
             first, second = second, first
-    bins = (
-        names["source" if probe == "shear" else "lens"].index(first),
-        names["lens" if probe == "clustering" else "source"].index(second),
-    )
-    return (statistic, *bins, *scales(point, "theta" if statistic in REAL_STATISTICS else "ell"))
+    bins = [names[kind].index(name) for kind, name in zip(statistic.tracers, (first, second), strict=True)]
+    return (statistic.name, *bins, *scales(point, "theta" if statistic.real else "ell"))
 
 
 def _bins(file: sacc.Sacc, kind: str, names: list[str], request: Request, where: str) -> tuple[RedshiftBin, ...]:
@@ -225,9 +223,9 @@ def _as_sacc(dataset: Dataset, values: Array, covariance: Covariance) -> sacc.Sa
             file.add_tracer("NZ", f"{stem}{index}", each.z, each.n, quantity=quantity)
     tag, windows = "theta" if layout.real else "ell", window_tags(list(layout.window))
     for index, (statistic, first, second, _) in enumerate(layout.keys()):
-        probe = PROBE_OF[statistic]
-        stem = "lens" if probe == "clustering" else "source"
-        tracers = (f"source{second}", f"lens{first}") if probe == "ggl" else (f"{stem}{first}", f"{stem}{second}")
+        kinds = STATISTICS[statistic].tracers
+        # SACC's types of galaxy-galaxy lensing name the source first.
+        tracers = (f"{kinds[0]}{first}", f"{kinds[1]}{second}")[:: 1 if kinds[0] == kinds[1] else -1]
         tags = {tag: layout.scale[index], **windows[index]}
         if np.isfinite(layout.low[index]):
             tags |= {f"{tag}_min": layout.low[index], f"{tag}_max": layout.high[index]}

@@ -9,7 +9,8 @@ import sacc
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from ..survey.layout import MOST_ELL, AngularWindow, Window
+from ..survey.layout import MOST_ELL
+from ..survey.statistics import AngularWindow, Window
 
 # Decoupled bandpowers sum to 1 within a few tenths. Unnormalised ones sum to the number of multipoles in the band.
 _SUMS_NEAR_ONE = (0.5, 1.5)

@@ -14,13 +14,14 @@ from ..errors import FisherBiasError
 from ..limits import check_limit
 from ..survey.covariance import Covariance
 from ..survey.dataset import Dataset, Extension
-from ..survey.layout import REAL_STATISTICS, Layout
+from ..survey.layout import Layout
+from ..survey.picking import require_held, require_one_space, set_aside_notice
 from ..survey.redshifts import RedshiftBin
-from ..survey.statistics import require_held, require_one_space, set_aside_notice
+from ..survey.statistics import STATISTICS
 from .redshift_fits import bin_columns, find_nz_table, nz_tables, read_nz_table
 from .request import Request
 
-_STATISTICS = {
+_OUR_NAMES = {
     ("G+R", "G+R"): "xi_plus",
     ("G-R", "G-R"): "xi_minus",
     ("GPR", "G+R"): "gamma_t",
@@ -84,7 +85,7 @@ def _quantities(hdu: Any, where: str) -> tuple[str, str]:
 
 
 def _statistic(hdu: Any, where: str) -> str:
-    return _STATISTICS[_quantities(hdu, where)]
+    return _OUR_NAMES[_quantities(hdu, where)]
 
 
 def _why_unmodelled(hdu: Any, where: str) -> str | None:
@@ -95,7 +96,7 @@ def _why_unmodelled(hdu: Any, where: str) -> str | None:
         if re.fullmatch(pattern, hdu.name.lower()):
             return description
     quantities = _quantities(hdu, where)
-    if quantities not in _STATISTICS:
+    if quantities not in _OUR_NAMES:
         return "CMB lensing" if {"CKR", "CKF"} & set(quantities) else " with ".join(quantities)
     windows = str(hdu.header.get("WINDOWS", "SAMPLE")).strip().upper()
     return None if windows == "SAMPLE" else f"WINDOWS = {windows}"
@@ -111,7 +112,7 @@ def _chosen(modelled: list[Any], wanted: Sequence[str], where: str) -> list[Any]
     require_one_space([_statistic(hdu, where) for hdu in used], where)
     for hdu in used:
         _require_columns(hdu, where)
-        is_spectrum = _statistic(hdu, where) not in REAL_STATISTICS
+        is_spectrum = not STATISTICS[_statistic(hdu, where)].real
         if is_spectrum and _in_arcmin(hdu.columns["ANG"].unit) and hdu.name.lower() not in by_name:
             raise FisherBiasError(
                 f"{where}: {hdu.name} is labelled as a spectrum, but its scales are in {hdu.columns['ANG'].unit}, as "
@@ -174,7 +175,7 @@ def _points(hdu: Any, where: str) -> list[tuple]:
     def scales(column: str) -> Array:
         if column not in (name.upper() for name in table.names):
             return np.full(len(table), np.nan)
-        if statistic not in REAL_STATISTICS:
+        if not STATISTICS[statistic].real:
             return table[column]
         unit = hdu.columns[column].unit or hdu.columns["ANG"].unit
         if not (factor := _in_arcmin(unit)):

@@ -1,1 +1,1 @@
-"""Statistics on any vector model: derivatives, Fisher matrices, fits, inversion, emulation. Knows no lensing."""
+"""Statistics on any vector model: derivatives, Fisher matrices, fits, inversion. Knows no lensing."""

@@ -7,17 +7,15 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from .differences import Function, finite_differences
+from .gaussian import inverse
 from .prior import Prior
 
-# Points (k, parameters) to outputs (k, outputs), with NaN where the model fails.
-Function = Callable[[Array], Array]
 # A Jacobian (outputs, parameters) to the errors and the biases that follow from it.
 Summary = Callable[[Array], tuple[Array, Array]]
 
 ERROR_TOLERANCE = 0.01
 BIAS_TOLERANCE = 0.05  # in σ, or 1% of a bias larger than 5σ
-_CENTRAL = (np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12, np.array([0, -1, 1, 0]) / 2)
-_ONE_SIDED = (np.array([1, 2, 3, 4]), np.array([48, -36, 16, -3]) / 12, np.array([4, -1, 0, 0]) / 2)
 # Steps are first halved, against curvature, and then enlarged, against noise.
 _RETRIES = (*((0.5**n, 0.5 ** (n - 1)) for n in range(1, 8)), (2, 1), (4, 2))
 
@@ -50,60 +48,52 @@ class _Stencils:
                 f"The prior lets {', '.join(np.compress(cornered, prior.names))} move neither up nor down from the "
                 "true point, which lies in a corner of its walls. Move the refs inside them."
             )
-        self._known = {(index, 0.0): np.zeros_like(self.value) for index in range(len(point))}
+        self._known = {point.tobytes(): self.value}
 
-    def differences(self, moves: list[tuple[int, float]]) -> list[Array]:
-        bases = [(index, self._anchors[index]) for index, _ in moves]
-        moves = [(index, self._anchors[index] + offset) for index, offset in moves]
-        if new := [move for move in dict.fromkeys(bases + moves) if move not in self._known]:
-            points = np.tile(self.point, (len(new), 1))
-            for row, (index, offset) in zip(points, new, strict=True):
-                row[index] += offset
-            for (index, offset), output in zip(new, self.function(points), strict=True):
+    def _evaluate(self, points: Array) -> Array:
+        if new := {point.tobytes(): point for point in points if point.tobytes() not in self._known}:
+            # With the centre in the batch, the model can reuse all that a step leaves as it is.
+            outputs = self.function(np.array([self.point, *new.values()]))[1:]
+            for (key, point), output in zip(new.items(), outputs, strict=True):
                 if not np.isfinite(output).all():
+                    index = int(np.argmax(point != self.point))
                     name = self.prior.names[index]
                     raise FisherBiasError(
-                        f"The model fails at {name} = {self.point[index] + offset:g}, which a derivative at "
+                        f"The model fails at {name} = {point[index]:g}, which a derivative at "
                         f"{self.point[index]:g} needs. Set the prior's bound of {name} where the model stops working."
                     )
-                self._known[index, offset] = output - self.value
-        return [self._known[move] - self._known[base] for move, base in zip(moves, bases, strict=True)]
+                self._known[key] = output
+        return np.array([self._known[point.tobytes()] for point in points])
 
-    def _stencil(self, index: int, step: float) -> tuple[float, tuple[Array, Array, Array]]:
-        below, above = self.point[index] - self._lower[index], self._upper[index] - self.point[index]
-        if min(below, above) >= 2 * step:
-            return step, _CENTRAL
-        return (step if above >= below else -step), _ONE_SIDED
+    def _slopes(self, indices: Array, steps: Array, central: Array, order: int) -> Array:
+        centres = (self.point + np.diag(self._anchors))[indices]
+        return finite_differences(self._evaluate, centres, np.diag(steps)[indices], central[indices], order)
 
     def columns(self, indices: Array, steps: Array) -> tuple[Array, Array]:
         """Five-point and three-point derivatives, each of shape (outputs, indices)."""
-        stencils = [self._stencil(index, steps[index]) for index in indices]
-        moves = [(i, k * step) for i, (step, (offsets, *_)) in zip(indices, stencils, strict=True) for k in offsets]
-        differences = self.differences(moves)
-        fine, coarse = np.empty((2, len(self.value), len(indices)))
-        for column, (step, (_, five, three)) in enumerate(stencils):
-            fine[:, column], coarse[:, column] = (
-                np.array([five, three]) @ differences[4 * column : 4 * column + 4] / step
-            )
-        return fine, coarse
+        below, above = self.point - self._lower, self._upper - self.point
+        central = np.minimum(below, above) >= 2 * steps
+        signed = np.where(central | (above >= below), steps, -steps)
+        return self._slopes(indices, signed, central, 4), self._slopes(indices, signed, central, 2)
 
     def forward(self, steps: Array) -> Array:
+        """First-order derivatives, shape (outputs, parameters)."""
         signed = np.where(self.point + steps <= self._upper, steps, -steps)
-        return np.transpose(self.differences(list(enumerate(signed)))) / signed
+        return self._slopes(np.arange(len(steps)), signed, np.zeros(len(steps), bool), 1)
 
 
 def differentiate(
     function: Function,
     point: Array,
     prior: Prior,
-    rough_errors: Callable[[Array], Array],
+    errors_of: Callable[[Array], Array],
     summary: Summary,
     step_scale: float = 1.0,
     floors: Array | None = None,
 ) -> Derivatives:
     """Derivatives that move no error by over 1%, and no bias by over 0.05σ, when taken another way.
 
-    The stencil reaches one marginal σ, from `rough_errors` of a first Jacobian, but at most 5% of the prior's width.
+    The stencil reaches one marginal σ, from `errors_of` a first Jacobian, but at most 5% of the prior's width.
     Steps that fail the check are refined; if that fails too, the error names the parameters.
     No stencil leaves the prior's bounds or walls, or reaches below `floors`;
     a parameter that lies below its floor gets the slope there.
@@ -111,7 +101,7 @@ def differentiate(
     stencils = _Stencils(function, point, prior, prior.lower if floors is None else floors)
     pilot = np.minimum(0.004 * prior.width, stencils.longest)
     for _ in range(8):
-        steps = np.minimum(rough_errors(stencils.forward(pilot)) / 2, 0.025 * prior.width)
+        steps = np.minimum(errors_of(stencils.forward(pilot)) / 2, 0.025 * prior.width)
         if np.all(steps > pilot / 10):
             break
         pilot = np.where(steps > pilot / 10, pilot, np.maximum(steps, pilot / 100))
@@ -146,3 +136,15 @@ def _disagreement(one: tuple[Array, Array], other: tuple[Array, Array]) -> float
     allowed = np.maximum(BIAS_TOLERANCE * errors, ERROR_TOLERANCE * np.abs(biases))
     changes = np.abs(other_errors - errors)[varies] / (ERROR_TOLERANCE * errors[varies])
     return float(max(changes.max(), (np.abs(other_biases - biases)[varies] / allowed[varies]).max()))
+
+
+def rough_errors(fisher: Array, prior_precision: Array, prior: Prior) -> Array:
+    """Errors that are good enough to choose steps by, from a `fisher` matrix over fitted and then assumed parameters.
+
+    `prior_precision` covers the fitted ones. An assumed one has no error, and gets the step that the data would just
+    notice.
+    """
+    size = len(prior_precision)
+    fisher = fisher + np.diag(prior.spread**-2.0 + 1e-10 * np.abs(fisher.diagonal()))
+    fitted = inverse(fisher[:size, :size] + prior_precision)
+    return np.append(np.sqrt(fitted.diagonal()), 2 * fisher.diagonal()[size:] ** -0.5)

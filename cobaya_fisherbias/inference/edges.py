@@ -1,5 +1,6 @@
 """Best fits that a bound or a wall stops, and the one-sided limits that take the place of their errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,3 +63,15 @@ def one_sided_limit(edge: float, shift: float, sigma: float, bounds: tuple[float
     """
     limit = edge + gamma.ppf(_LEVEL, (shift / sigma) ** 2) * sigma**2 / shift
     return {"upper" if shift > 0 else "lower": float(np.clip(limit, *bounds)), "level": _LEVEL}
+
+
+def limits_of(
+    names: Sequence[str], one_sided: Array, values: Array, shift: Array, covariance: Array, prior: Prior
+) -> dict[str, dict[str, float]]:
+    """The `one_sided_limit` of each quantity in the mask, from its best-fit value and the shift to its mean."""
+    ranges = dict(zip(prior.names, zip(prior.lower, prior.upper, strict=True), strict=True))
+    return {
+        name: one_sided_limit(values[i], shift[i], np.sqrt(covariance[i, i]), ranges.get(name, (-np.inf, np.inf)))
+        for i, name in enumerate(names)
+        if one_sided[i]
+    }

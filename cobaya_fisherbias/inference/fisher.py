@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .gaussian import bounded_moments, covariance_of, inverse
+from .gaussian import bounded_moments, covariance_of, inverse, modes_of
+from .linear_fit import LinearFit
 from .posterior import posterior_moments
 from .prior import Prior
 from .weighting import Gaussian, Moments
@@ -36,8 +37,8 @@ class Response:
 
 def unbounded_response(precision: Array, score: Array, pull: Array, names: Sequence[str]) -> Response:
     """Δθ = (F + Π)⁻¹ [JᵀC⁻¹δd + Π(μ − θ)], with `precision` F + Π, `score` JᵀC⁻¹δd and `pull` Π(μ − θ)."""
-    covariance = covariance_of(precision, names)
-    return Response(covariance, covariance @ score, covariance @ pull)
+    fit = LinearFit.from_covariance(covariance_of(precision, names))
+    return Response(fit.covariance, fit.bias(score), fit.bias(pull))
 
 
 def bounded_response(precision: Array, score: Array, pull: Array, lower: Array, upper: Array) -> Response:
@@ -53,9 +54,9 @@ def bounded_response(precision: Array, score: Array, pull: Array, lower: Array, 
 def exact_response(fisher: Array, score: Array, prior: Prior, point: Array) -> tuple[Response, Moments]:
     """The same for the likelihood's `fisher` at the true `point` times the exact prior; and the biased posterior."""
     clean, covariance = posterior_moments(Gaussian(fisher, np.zeros_like(score), point), prior)
-    # A difference of sampled means would bury a small shift in noise. To first order it is covariance @ score.
-    if score @ covariance @ score < _SMALL_SHIFT**2:
-        biased = (clean + covariance @ score, covariance)
+    # A difference of sampled means would bury a small shift in noise.
+    if score @ (linear := LinearFit.from_covariance(covariance).bias(score)) < _SMALL_SHIFT**2:
+        biased = (clean + linear, covariance)
     else:
         biased = posterior_moments(Gaussian(fisher, score, point), prior)
     return Response(covariance, biased[0] - clean, clean - point), biased
@@ -63,8 +64,7 @@ def exact_response(fisher: Array, score: Array, prior: Prior, point: Array) -> t
 
 def change_basis(covariance: Array, names: Sequence[str]) -> Array:
     """The Fisher matrix in the parameters `names`, whose joint `covariance` is given; all others are marginalised."""
-    scale = np.sqrt(covariance.diagonal())
-    if not scale.all() or np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0] < 1e-10:
+    if modes_of(covariance).singular.any():
         raise FisherBiasError(
             f"{', '.join(names)} are not independent: one is fixed, or follows from the others. Leave it out."
         )

@@ -1,6 +1,7 @@
 """Gaussian posteriors: inversion that never hides a degeneracy, hard bounds, and significance."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -9,7 +10,8 @@ from scipy.special import chdtrc, gammaln, log_ndtr, ndtri_exp
 from ..arrays import Array
 from ..errors import FisherBiasError
 
-_SINGULAR = 1e-12
+# At unit diagonal, a smaller eigenvalue is rounding. A covariance from a chain is known only to the digits of its file.
+SINGULAR, SINGULAR_IN_SAMPLES = 1e-11, 1e-7
 _LOOK_AHEAD = 0.7  # of a bound's Gaussian factor: the true tail is wider than the whole factor allows
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
@@ -22,16 +24,30 @@ def inverse(matrix: Array) -> Array:
     return cho_solve(cho_factor(matrix / scale), np.eye(len(matrix))) / scale
 
 
+class Modes(NamedTuple):
+    """A symmetric matrix at unit diagonal: its `scale`, eigen`values` and `vectors`, and which are `singular`."""
+
+    scale: Array
+    values: Array
+    vectors: Array
+    singular: Array
+
+
+def modes_of(matrix: Array, tolerance: float = SINGULAR) -> Modes:
+    """The package's one test of whether a Fisher or covariance matrix is singular. A zero on the diagonal is."""
+    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    return Modes(scale, values, vectors, values < tolerance)
+
+
 def covariance_of(precision: Array, names: Sequence[str]) -> Array:
     """The inverse of a Fisher matrix, or an error that names the parameters it leaves undetermined."""
     if (blind := np.flatnonzero(precision.diagonal() <= 0)).size:
         raise FisherBiasError(
             f"Nothing constrains {', '.join(np.take(names, blind))}. Fix each to a value or give it a Gaussian prior."
         )
-    scale = np.sqrt(precision.diagonal())
-    values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
-    if values[0] < _SINGULAR:
-        share = np.sum(vectors[:, values < _SINGULAR] ** 2, axis=1)
+    if (modes := modes_of(precision)).singular.any():
+        share = np.sum(modes.vectors[:, modes.singular] ** 2, axis=1)
         culprits = ", ".join(np.compress(share > 1e-3 * share.max(), names))
         raise FisherBiasError(
             f"These parameters are degenerate, so their errors are undefined: {culprits}. "

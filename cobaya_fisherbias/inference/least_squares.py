@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .curvature import Cost
+from .differences import jacobian_within
 from .gaussian import bounded_moments, inverse
 from .prior import Prior, composed, positive_part
 from .secant import MEMORY, corrected_curvature, second_order_term
@@ -19,6 +20,9 @@ from .weighting import Gaussian, sampled_moments, scatter
 # (Fletcher & Xu 1987).
 _RAPID = 0.2
 _LAPLACE_POINTS = 1024  # effective ones, which give errors to 1 or 2%
+# A Jacobian's step, as a share of the distance over which the model is linear, and its order. A smooth model allows
+# steps so short that one side is enough.
+_SMOOTH_STENCIL, _NOISY_STENCIL = (3e-5, 1), (1e-2, 2)
 _ATTEMPTS = 12  # each at least triples the damping, so the last step is a tiny one down the gradient
 
 
@@ -73,55 +77,22 @@ def laplace(minimum: Minimum, prior: Prior) -> tuple[Array, Array]:
 
 
 def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) -> Array:
-    """The Jacobian of the residuals; `scale` is a distance over which they are about linear."""
-    prior, region = objective.prior, objective.prior.region
-    free = prior.upper > prior.lower
-    jacobian = np.zeros((len(residuals), len(x)))
-    if not free.any() or not residuals.size:
-        return jacobian
-    steps = np.minimum((1e-2 if objective.noisy else 3e-5) * scale, (prior.upper - prior.lower) / 4)
-    above, below = prior.upper - x >= steps, x - prior.lower >= steps
-    for index in region.walled:
-        line = x + np.outer([1, 2, -1, -2], np.diag(steps)[index])
-        inside = region.contains(line)
-        above[index], below[index] = inside[:2].all(), inside[2:].all()
-    cornered = free & ~above & ~below
-    if (open_ := np.flatnonzero(free & ~cornered)).size:
-        jacobian[:, open_] = _slopes(objective, x, residuals, open_, steps[open_], above[open_], below[open_])
-    if cornered.any():
-        # Walls block these parameters both ways, so their slopes are taken just inside the corner.
-        moves = np.diag(steps / 4)[cornered]
-        base, factor = region.room_for(x, np.vstack([moves, -moves]))
-        both, there = np.ones(len(moves), bool), objective.residuals(base[None])[0]
-        steps = factor * moves.sum(axis=1)
-        jacobian[:, cornered] = _slopes(objective, base, there, np.flatnonzero(cornered), steps, both, both)
-    return jacobian
-
-
-def _slopes(
-    objective: Objective, x: Array, residuals: Array, indices: Array, steps: Array, above: Array, below: Array
-) -> Array:
-    """The Jacobian's columns at `indices`. `above` and `below` say on which sides their `steps` have room."""
+    """The Jacobian of the `residuals` at `x`; `scale` is a distance over which they are about linear."""
     prior = objective.prior
-    near = np.where(above, steps, -steps)
-    far = np.where(above & below, -steps, 2 * near)
-    unit = np.eye(len(x))[indices]
-    moves = np.vstack([unit * near[:, None], unit * far[:, None]]) if objective.noisy else unit * near[:, None]
-    changes = objective.residuals(np.clip(x + moves, prior.lower, prior.upper)) - residuals
-    slopes = changes / moves.sum(axis=1)[:, None]
-    if objective.noisy:
-        first, second = slopes.reshape(2, len(indices), -1)
-        both = (first * far[:, None] - second * near[:, None]) / (far - near)[:, None]
-        slopes = np.where(np.isnan(first), second, np.where(np.isnan(second), first, both))
-    elif (failed := np.isnan(slopes).any(axis=1) & above & below).any():
-        opposite = np.clip(x - moves[failed], prior.lower, prior.upper)
-        slopes[failed] = (residuals - objective.residuals(opposite)) / near[failed, None]
-    if (failed := np.isnan(slopes).any(axis=1)).any():
-        index = indices[failed][0]
-        raise FisherBiasError(
-            f"The model fails on both sides of the fit's current {prior.names[index]}. Narrow that parameter's prior."
+    free = np.flatnonzero(prior.upper > prior.lower)
+    jacobian = np.zeros((len(residuals), len(x)))
+    if free.size and residuals.size:
+        share, order = _NOISY_STENCIL if objective.noisy else _SMOOTH_STENCIL
+
+        def known_at_x(points: Array) -> Array:
+            """Evaluating `x` again would cost as much as a whole fit, where the residuals hold one."""
+            is_known = objective.noisy and np.array_equal(points[0], x)
+            return np.vstack([residuals, objective.residuals(points[1:])]) if is_known else objective.residuals(points)
+
+        jacobian[:, free] = jacobian_within(
+            prior.region, known_at_x, x, share * scale, prior.names, order=order, columns=free
         )
-    return slopes.T
+    return jacobian
 
 
 def minimise(

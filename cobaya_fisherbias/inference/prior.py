@@ -42,6 +42,18 @@ class Prior:
         lower, upper = np.asarray(lower, float), np.asarray(upper, float)
         return cls(names, lower, upper, (lower + upper) / 2, np.full(len(names), np.inf), (upper - lower) / 12**0.5)
 
+    @classmethod
+    def unbounded(cls, names: tuple[str, ...], centre: Array) -> "Prior":
+        """No bounds and no preference. Its `width` is a guess at how far each value may move, from its size."""
+        width, nowhere = np.maximum(0.1 * np.abs(centre), 0.5), np.full(len(names), np.inf)
+        return cls(names, -nowhere, nowhere, centre, nowhere, width / 12**0.5)
+
+    @property
+    def bounds(self) -> dict[str, tuple[float | None, ...]]:
+        """The hard bounds by name; None where there is none."""
+        ends = zip(self.names, self.lower.tolist(), self.upper.tolist(), strict=True)
+        return {name: tuple(end if np.isfinite(end) else None for end in both) for name, *both in ends}
+
     @property
     def width(self) -> Array:
         """The range of a flat prior with the same spread."""

@@ -12,8 +12,6 @@ from ..arrays import Array
 from ..errors import FisherBiasError
 
 Blocks = Iterable[tuple[Array, Array]]
-_UNCONSTRAINED = 1e-11  # at unit diagonal, a smaller eigenvalue of a Fisher matrix is rounding
-_NEGLIGIBLE = 1e-3  # the share of a variance that may lie along unconstrained directions
 
 
 def _factored(block: Array, columns: Array) -> tuple[Array, Array]:
@@ -65,22 +63,3 @@ def leaving_out(blocks: Blocks, columns: Array, keep: Array, groups: Sequence[Ar
                 lost = _factored(precision[np.ix_(out, out)], weighted[out])[1] if out.size else white[:0]
                 total[index] += whole - lost.T @ lost
     return total
-
-
-def marginal_covariance(precision: Array, gradient: Array, names: Sequence[str]) -> tuple[Array, Array]:
-    """The covariance G F⁻¹ Gᵀ of the quantities `names` with gradient G, and the map G F⁻¹ from a score to their bias.
-
-    Directions that nothing constrains are harmless only if those quantities do not change along them, as when galaxy
-    bias and shear calibration trade off exactly. Otherwise there is no answer.
-    """
-    is_seen = precision.diagonal() > 0
-    scale = np.sqrt(np.where(is_seen, precision.diagonal(), 1))
-    values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
-    along, known = (gradient / scale) @ vectors, values > _UNCONSTRAINED
-    variance = np.sum(along[:, known] ** 2 / values[known], axis=1)
-    least_omitted = np.sum(along[:, ~known] ** 2, axis=1) / _UNCONSTRAINED
-    loose = (least_omitted > _NEGLIGIBLE * variance) | gradient[:, ~is_seen].any(axis=1)
-    if loose.any():
-        raise FisherBiasError(f"these data do not constrain {', '.join(np.compress(loose, names))}")
-    weighted = along[:, known] / values[known]
-    return weighted @ along[:, known].T, weighted @ vectors[:, known].T / scale

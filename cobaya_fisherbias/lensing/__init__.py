@@ -1,1 +1,1 @@
-"""The physics, arrays in and out: kernels, projection, transforms and covariances. Imports no Cobaya."""
+"""The physics, arrays in and out: tracers, effects, projection, transforms and covariances. Imports no Cobaya."""

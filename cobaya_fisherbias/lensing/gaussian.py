@@ -6,7 +6,8 @@ from ..arrays import Array
 from ..errors import FisherBiasError
 from ..limits import check_limit
 from ..survey.covariance import Covariance, symmetrise
-from ..survey.description import ARCMIN, Noise
+from ..survey.description import Noise
+from ..survey.statistics import ARCMIN
 from .transform import Transform
 
 # The most numbers in one table of products of spectra, which is 40 MB. Surveys with many bins need several tables.
@@ -116,5 +117,5 @@ def _pair_noise(transform: Transform, noise: Noise) -> Array:
     rows = transform.rows.select(transform.row)
     a, b = transform.pairs[transform.pair].T
     annulus = 4 * np.pi * (np.sin(rows.high * ARCMIN / 2) ** 2 - np.sin(rows.low * ARCMIN / 2) ** 2)
-    components = 1 + (rows.probe == "shear")
+    components = 1 + (rows.kinds == "source").all(axis=1)
     return components * (1 + (a == b)) * noise.power[a] * noise.power[b] / (4 * np.pi * noise.f_sky * annulus)

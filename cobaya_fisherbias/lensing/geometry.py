@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from .cosmology import C_KM_S, Cosmology
-from .grids import K_MIN, LN_K_STEP, RedshiftGrid, interpolate_rows
+from ..cosmology.grids import K_MIN, LN_K_STEP, RedshiftGrid, interpolate_rows
+from ..cosmology.tables import C_KM_S, Cosmology
 from .perturbation import one_loop_spectra
 
 

@@ -13,11 +13,11 @@ import pyccl as ccl
 from scipy.interpolate import CubicSpline
 
 from ..arrays import Array
+from ..cosmology.grids import RedshiftGrid, interpolate_rows
+from ..cosmology.tables import C_KM_S, Cosmology
 from ..limits import check_limit
 from ..survey.covariance import Covariance, symmetrise
-from .cosmology import C_KM_S, Cosmology
-from .grids import RedshiftGrid, interpolate_rows
-from .kernels import radial_kernels
+from .effects.galaxy_bias import linear_biases
 from .model import TwoPointModel
 
 # The trispectrum has baryon oscillations and a ridge at k = k′ between 0.01 and 0.6/Mpc, and costs nodes² a time.
@@ -42,7 +42,7 @@ def as_ccl(cosmology: Cosmology, grid: RedshiftGrid) -> ccl.Cosmology:
     times = np.append(np.geomspace(1e-3, a[0], 20)[:-1], a)
     growth = np.append(cosmology.growth[-1] * times[:19] / a[0], cosmology.growth[::-1])
     return ccl.CosmologyCalculator(
-        Omega_c=cosmology.omegam - cosmology.omegab,
+        Omega_c=cosmology.omegam - cosmology.baryon_density(),
         Omega_b=cosmology.omegab,
         Omega_k=cosmology.omegak,
         h=cosmology.h,
@@ -73,14 +73,15 @@ class HaloCovariance:
     def __init__(self, model: TwoPointModel, cosmology: Cosmology, values: Mapping[str, float], f_sky: float):
         check_limit("data points with a dense covariance", len(model.layout), "covariance")
         self._transform, self._f_sky = model.transform, f_sky
-        self._geometry = geometry = model.geometry(cosmology)
+        self._geometry = model.geometry(cosmology)
         self._cosmo = as_ccl(cosmology, model.grid)
         self._calculator, self._profile = halo_calculator()
-        nuisance, projection = model.nuisance(values), model.projection
-        kernel = radial_kernels(geometry, *projection.shares(nuisance), nuisance)["matter"]
+        projection = model.projection
+        kernel = np.concatenate([each.fields["matter"] for each in model.kernels(cosmology, values).values()])
         first, second = projection.pairs.T
         self._products = kernel[first] * kernel[second]
-        bias = np.concatenate([np.zeros(len(projection.sources)), nuisance["b"]])
+        of_lenses = [values.get(name, 1.0) for name in linear_biases(len(model.bins("lens")))]
+        bias = np.append(np.zeros(len(model.bins("source"))), of_lenses)
         self._bias_sum = bias[first] + bias[second]
         self._spin = projection.spin_factor
         self._a_nodes = 1 / (1 + model.grid.z)

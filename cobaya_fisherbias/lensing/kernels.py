@@ -1,57 +1,138 @@
-"""Radial kernels: how strongly each tracer responds to each three-dimensional field."""
+"""From parameter values to radial kernels: a tracer's n(z) and its response to each field, after all effects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Array
+from ..cosmology.grids import RedshiftGrid
+from ..errors import FisherBiasError
+from .batches import distinct_rows
+from .effect import Bins, Effect, EffectError, RadialBins, call_hook, defines, run_hook
+from .galaxies import Galaxies, shares_between
 from .geometry import Geometry
+from .tracers import Tracer
 
-C1_RHO_CRIT = 0.013877
-PIVOT_Z = 0.62
+# A bin has left the grid if less than the first share of its galaxies lies below the top, or more than the second
+# below z = 0.
+_LEAST_INSIDE, _MOST_DROPPED = 0.999, 0.9
+# Galaxies that an effect adds are cut off by the grid if their density at its top exceeds this share of the peak.
+_MOST_AT_TOP = 1e-3
+FIELDS = ("matter", "mag", "ta", "tt", "b2", "bs", "b3nl")
 
 
-def radial_kernels(geometry: Geometry, sources: Array, lenses: Array, p: Mapping[str, Array]) -> dict[str, Array]:
-    """Kernels in 1/Mpc by field, each of shape (tracers, nodes). A field that is switched off is left out.
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    """One tracer's kernels in a batch: `fields` in 1/Mpc by name and `shares` of galaxies, each (rows, nodes).
 
-    `sources` and `lenses` are the bins' shares of galaxies at the nodes, and `p` the nuisance groups.
-    `matter` is (1 + m)(W_κ + c₁ n) for sources and b n for lenses, with the NLA amplitude
-    c₁ = −A_IA C₁ρ_crit Ωm/D × ((1 + z)/1.62)^η (Bridle & King 2007). `mag` is mag × W_κ, with mag = 5s − 2.
-    TATT adds c_δ = bias_ta c₁ and c₂ = 5 A2_IA C₁ρ_crit Ωm/D² × ((1 + z)/1.62)^η₂ (Blazek et al. 2019).
+    `index` (points, bins) is the row of each bin at each point. A field that is switched off is left out.
     """
-    n_sources = len(sources)
 
-    def for_rows(rows: slice, values: Array) -> Array:
-        kernel = np.zeros((n_sources + len(lenses), len(geometry.dchi)))
-        kernel[rows] = values
-        return kernel
-
-    source_rows, lens_rows = slice(n_sources), slice(n_sources, None)
-    calibration = 1 + p["m"][:, None]
-    shapes, counts = calibration * sources / geometry.dchi, lenses / geometry.dchi
-    evolution = (1 + geometry.grid.z) / (1 + PIVOT_Z)
-    amplitude = C1_RHO_CRIT * geometry.cosmology.omegam / geometry.growth
-    aligned = -p["A_IA"] * amplitude * evolution ** p["eta_IA"] * shapes
-    shear = calibration * geometry.convergence(sources) + aligned
-    kernels = {"matter": np.concatenate([shear, p["b"][:, None] * counts])}
-    if p["bias_ta"][0]:
-        kernels["ta"] = for_rows(source_rows, p["bias_ta"] * aligned)
-    if p["A2_IA"][0]:
-        torque = 5 * p["A2_IA"] * amplitude / geometry.growth * evolution ** p["eta2_IA"]
-        kernels["tt"] = for_rows(source_rows, torque * shapes)
-    if np.count_nonzero(p["mag"]):
-        kernels["mag"] = for_rows(lens_rows, p["mag"][:, None] * geometry.convergence(lenses))
-    for field in ("b2", "bs", "b3nl"):
-        if np.count_nonzero(p[field]):
-            kernels[field] = for_rows(lens_rows, p[field][:, None] * counts)
-    return kernels
+    fields: Mapping[str, Array]
+    shares: Array
+    index: Array
 
 
-def shear_factor(ell: Array) -> Array:
-    """√((ℓ − 1) ℓ (ℓ + 1)(ℓ + 2))/(ℓ + ½)², Limber's prefactor for a spin-2 field."""
-    return np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
+class _Columns:
+    """Where the parameters of some `effects` stand in a table of values, for each of a tracer's bins."""
+
+    def __init__(self, effects: Sequence[Effect], n_bins: int, names: Sequence[str]):
+        parameters = [each for effect in effects for each in effect.parameters]
+        self.names = [each.name for each in parameters]
+        places = [np.broadcast_to([names.index(name) for name in each.names(n_bins)], n_bins) for each in parameters]
+        self.places = np.array(places, np.intp).reshape(len(parameters), n_bins).T
+
+    def by_name(self, rows: Array) -> dict[str, Array]:
+        """The columns of `rows` (rows, parameters), each of shape (rows, 1)."""
+        return dict(zip(self.names, rows.T[:, :, None], strict=True))
 
 
-def convergence_factor(ell: Array) -> Array:
-    """ℓ(ℓ + 1)/(ℓ + ½)², Limber's prefactor for the convergence."""
-    return ell * (ell + 1) / (ell + 0.5) ** 2
+class Redshifts:
+    """The n(z) of a sample under `effects`. `names` are those of the columns of the values that it is called with."""
+
+    def __init__(self, galaxies: Galaxies, grid: RedshiftGrid, effects: Sequence[Effect], names: Sequence[str]):
+        self.galaxies, self._grid = galaxies, grid
+        self._remapping = [each for each in effects if defines(each, "remap")]
+        self._reshaping = [each for each in effects if defines(each, "redshifts")]
+        self._columns = _Columns(effects, len(galaxies.means), names)
+        self._latest: tuple[bytes, Array] = (b"", np.zeros(0))
+
+    def __call__(self, values: Array, base: int) -> tuple[Array, Array]:
+        """n dz at the nodes, shape (rows, nodes), and the row of each bin at each point, shape (points, bins)."""
+        table = values[:, self._columns.places]
+        point, item, index = distinct_rows(table, base)
+        rows = table[point, item]
+        # Most steps of a derivative or a fit leave the redshifts as they are.
+        if (key := item.tobytes() + rows.tobytes()) != self._latest[0]:
+            self._latest = key, _read_only(self._shares(item, self._columns.by_name(rows)))
+        return self._latest[1], index
+
+    def _shares(self, item: Array, p: Mapping[str, Array]) -> Array:
+        grid = self._grid
+        bins = Bins(grid.z, item[:, None] + 1, self.galaxies.means[item, None])
+        z = np.broadcast_to(grid.edges, (len(item), len(grid.edges)))
+        # A remapping goes from true redshifts back to given ones, so the last effect is undone first.
+        for effect in reversed(self._remapping):
+            z = run_hook(effect, effect.remap, z, bins, p)
+        cumulative = self.galaxies.cumulative(item, z)
+        if cumulative[:, -1].min() < _LEAST_INSIDE or cumulative[:, 0].max() > _MOST_DROPPED:
+            raise self._off_the_grid(int(np.argmin(cumulative[:, -1] - cumulative[:, 0])), bins, p)
+        shares = shares_between(cumulative)
+        for effect in self._reshaping:
+            given = _read_only(shares / grid.dz)
+            n = run_hook(effect, effect.redshifts, given, bins, p)
+            if (cut_off := np.abs(n[:, -1] - given[:, -1]) > _MOST_AT_TOP * n.max(axis=1)).any():
+                raise self._off_the_grid(int(cut_off.argmax()), bins, p)
+            shares = n * grid.dz / (n @ grid.dz)[:, None]
+        return shares
+
+    def _off_the_grid(self, row: int, bins: Bins, p: Mapping[str, Array]) -> FisherBiasError:
+        values = ", ".join(f"{name} = {column[row, 0]:g}" for name, column in p.items())
+        return FisherBiasError(
+            f"The photo-z model, with {values}, moves galaxies of the bin at z = {bins.mean[row, 0]:.2f} out of "
+            f"0 < z < {self._grid.edges[-1]:.2f}. Narrow the priors of its parameters."
+        )
+
+
+class Response:
+    """The kernels of a `tracer` under `effects`. `names` are those of the columns of the values."""
+
+    def __init__(self, tracer: Tracer, redshifts: Redshifts, effects: Sequence[Effect], names: Sequence[str]):
+        self.tracer, self.redshifts, self._effects = tracer, redshifts, effects
+        self._columns = _Columns(effects, len(tracer.bins), names)
+
+    def __call__(self, geometry: Geometry, values: Array, base: int) -> Kernels:
+        """The kernels at `values` (points, names). What does not differ from the point `base` is computed once."""
+        shares, row_of_shares = self.redshifts(values, base)
+        table = np.concatenate([values[:, self._columns.places], row_of_shares[:, :, None]], axis=2)
+        point, item, index = distinct_rows(table, base)
+        if len(point) > len(shares):
+            shares = _read_only(shares[row_of_shares[point, item]])
+        density, mean = _read_only(shares / geometry.dchi), self.redshifts.galaxies.means[item, None]
+        bins = RadialBins(geometry.grid.z, item[:, None] + 1, mean, shares, density, geometry)
+        p = self._columns.by_name(table[point, item, :-1])
+        fields: Mapping[str, Array] = {"matter": self.tracer.kernel(bins)}
+        for effect in self._effects:
+            fields = call_hook(effect, effect.kernels, fields, bins, p)
+            _require_fields(effect, fields, shares.shape)
+        return Kernels(fields, shares, index)
+
+
+def _require_fields(effect: Effect, fields: object, shape: tuple[int, ...]) -> None:
+    if isinstance(fields, dict) and "matter" in fields:
+        for name, kernel in fields.items():
+            if name not in FIELDS or np.shape(kernel) != shape:
+                break
+        else:
+            return
+    raise EffectError(
+        f"{effect.name}.kernels must return a dictionary of arrays of shape {shape}, under `matter` and any of "
+        f"{', '.join(FIELDS[1:])}."
+    )
+
+
+def _read_only(array: Array) -> Array:
+    """Several effects and several points see the same array, so none may change it."""
+    array.flags.writeable = False
+    return array

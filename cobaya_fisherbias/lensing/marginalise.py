@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..arrays import Array
+from ..cosmology.tables import Cosmology
 from ..survey.covariance import Covariance, Whitener
-from ..survey.layout import AngularWindow
-from .cosmology import Cosmology
+from ..survey.statistics import AngularWindow
 from .model import TwoPointModel
-from .transform import annuli
 
 # Each amplitude's prior is this many times its own error: flat in effect, yet well conditioned.
 _PRIOR_WIDTH = 1e3
@@ -21,10 +20,11 @@ def point_mass_templates(model: TwoPointModel, cosmology: Cosmology, values: Map
     It is ∫ n_l W_κ,s/f_K² dχ over θ², so one amplitude serves all source bins of a lens.
     """
     geometry, layout = model.geometry(cosmology), model.layout
-    sources, lenses = model.projection.shares(model.nuisance(values))
+    kernels = model.kernels(cosmology, values)
+    sources, lenses = kernels["source"].shares, kernels["lens"].shares
     # A point mass has no meaning for a lens on top of the observer, where the integrand diverges.
     strength = (lenses * (model.grid.z > 0.01) / geometry.distance**2) @ geometry.convergence(sources).T
-    profile = np.array([_mean_inverse_square(window) for window in annuli(layout)])
+    profile = np.array([_mean_inverse_square(window) for window in layout.windows()])
     points = np.flatnonzero(layout.statistic == "gamma_t")
     templates = np.zeros((len(lenses), len(layout)))
     templates[layout.first[points], points] = strength[layout.first[points], layout.second[points]] * profile[points]

@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 from scipy.special import loggamma
 
 from ..arrays import Array
+from ..cosmology.grids import K_MIN, LN_K_STEP, interpolate_rows
 from .geometry import Geometry
-from .grids import K_MIN, LN_K_STEP, interpolate_rows
-from .kernels import convergence_factor, shear_factor
+from .tracers import convergence_factor, shear_factor
 
 _CHI_RANGE = (8.0, 24000.0)  # Mpc; the upper end leaves room for the transform's tails
 _ELL_TOP = 4000.0  # above it the correction follows its asymptote
@@ -25,10 +25,10 @@ _LENSING_ELL_TOP = 300.0  # the broad lensing kernels reach theirs sooner
 
 
 class NonLimber:
-    """The correction to C_ℓ of `pairs` (pairs, 2) of tracers, at the multipoles `ell`."""
+    """The correction to C_ℓ of `pairs` (pairs, 2) of bins, at the multipoles `ell`. `is_lens` marks the lens bins."""
 
-    def __init__(self, ell: Array, pairs: Array, n_sources: int, size: int, accuracy: float):
-        self._n_sources, self._n_pairs, self._n_ell = n_sources, len(pairs), len(ell)
+    def __init__(self, ell: Array, pairs: Array, is_lens: Array, size: int, accuracy: float):
+        self._is_lens, self._n_pairs, self._n_ell = is_lens, len(pairs), len(ell)
         self._ln_chi = np.log(np.geomspace(*_CHI_RANGE, size, endpoint=False))
         step = self._ln_chi[1] - self._ln_chi[0]
         top = min(ell.max(), _ELL_TOP)
@@ -44,11 +44,11 @@ class NonLimber:
         self._lensing, self._distortion = over_x2 * mu**2, over_x2 * (eta**2 + 0.25)
         position = (np.log(mu) - self._ln_chi - np.log(K_MIN)) / LN_K_STEP
         self._position, self._step = position, step
-        is_lens = pairs >= n_sources
-        self._clustering = np.flatnonzero(is_lens.all(axis=1))
-        self._lensing_pairs = np.flatnonzero(is_lens.any(axis=1) & ~is_lens.all(axis=1))
-        self._shear = np.flatnonzero(~is_lens.any(axis=1))
-        self._higher, self._lower = pairs.max(axis=1), pairs.min(axis=1)
+        lenses = is_lens[pairs].sum(axis=1)
+        self._shear, self._lensing_pairs, self._clustering = (np.flatnonzero(lenses == count) for count in range(3))
+        # Each pair's bins, numbered within their own tracers, with a lens before a source.
+        within = np.where(is_lens, np.cumsum(is_lens), np.cumsum(~is_lens)) - 1
+        self._first, self._second = within[np.where(is_lens[pairs[:, :1]], pairs, pairs[:, ::-1])].T
         self._to_ell = _spread(self._ell, ell)
         self._low_to_ell = _spread(self._ell[: self._n_low], ell)
         self._for_geometry = lru_cache(maxsize=2)(self._prepare)
@@ -68,42 +68,36 @@ class NonLimber:
         assert geometry.cosmology.ln_linear is not None
         return resample, self._step * np.exp(interpolate_rows(geometry.cosmology.ln_linear[:1], self._position))
 
-    def __call__(self, geometry: Geometry, kernels: Mapping[str, Array], lenses: Array) -> Array:
-        """Exact minus Limber, shape (pairs, ℓ). `lenses` are the lens bins' shares of galaxies at the nodes."""
+    def __call__(self, geometry: Geometry, kernels: Mapping[str, Array], shares: Array) -> Array:
+        """Exact minus Limber, shape (pairs, ℓ). `shares` are all bins' shares of galaxies at the nodes."""
         resample, power = self._for_geometry(geometry)
-        n_sources, n_low = self._n_sources, self._n_low
+        is_lens, n_low = self._is_lens, self._n_low
 
         def radial(kernel: Array) -> Array:
             return (resample @ kernel.T).T
 
-        density = radial(kernels["matter"][n_sources:])
-        velocity = radial(lenses * geometry.growth_rate / geometry.dchi)
+        density = radial(kernels["matter"][is_lens])
+        velocity = radial(shares[is_lens] * geometry.growth_rate / geometry.dchi)
         modes = self._density[:, None] * fft.rfft(density) + self._distortion[:, None] * fft.rfft(velocity)
         limber = np.broadcast_to(density, (len(self._ell), *density.shape))
         if "mag" in kernels:
-            magnified, factor = radial(kernels["mag"][n_sources:]), convergence_factor(self._ell)[:, None, None]
+            magnified, factor = radial(kernels["mag"][is_lens]), convergence_factor(self._ell)[:, None, None]
             modes += factor * self._lensing[:, None] * fft.rfft(magnified)
             limber = limber + factor * magnified
         exact = fft.irfft(modes, len(self._ln_chi))
         weighted_exact, weighted_limber = exact * power[:, None], limber * power[:, None]
         correction = np.zeros((self._n_pairs, self._n_ell))
 
-        def add(pairs: Array, change: Array, first: tuple[int, int], to_ell: Array) -> None:
-            """`first` holds the numbers of the tracers in the first row and column of `change`."""
-            correction[pairs] = change[:, self._higher[pairs] - first[0], self._lower[pairs] - first[1]].T @ to_ell
+        def add(pairs: Array, change: Array, to_ell: Array) -> None:
+            correction[pairs] = change[:, self._first[pairs], self._second[pairs]].T @ to_ell
 
-        add(
-            self._clustering,
-            weighted_exact @ exact.mT - weighted_limber @ limber.mT,
-            (n_sources, n_sources),
-            self._to_ell,
-        )
-        shear, spin = radial(kernels["matter"][:n_sources]), shear_factor(self._ell[:n_low])[:, None, None]
+        add(self._clustering, weighted_exact @ exact.mT - weighted_limber @ limber.mT, self._to_ell)
+        shear, spin = radial(kernels["matter"][~is_lens]), shear_factor(self._ell[:n_low])[:, None, None]
         exact_shear = fft.irfft(self._lensing[:n_low, None] * fft.rfft(shear), len(self._ln_chi))
         change = weighted_exact[:n_low] @ exact_shear.mT - weighted_limber[:n_low] @ shear.T
-        add(self._lensing_pairs, spin * change, (n_sources, 0), self._low_to_ell)
+        add(self._lensing_pairs, spin * change, self._low_to_ell)
         change = (exact_shear * power[:n_low, None]) @ exact_shear.mT - (shear * power[:n_low, None]) @ shear.T
-        add(self._shear, spin**2 * change, (0, 0), self._low_to_ell)
+        add(self._shear, spin**2 * change, self._low_to_ell)
         return correction
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from .grids import K_MIN, LN_K_STEP, interpolate_rows
+from ..cosmology.grids import K_MIN, LN_K_STEP, interpolate_rows
 
 _LN_K = np.linspace(np.log(1e-4), np.log(1e2), 200)
 _ALIGNMENT_FIELDS = {"ta", "tt", "ta_b", "tt_b"}
@@ -40,7 +40,7 @@ def one_loop_spectra(ln_linear: bytes, fields: tuple[str, str]) -> Callable[[Arr
 
 @cache
 def _solver() -> Any:
-    from .fast_pt import SummedFASTPT  # slow to import, and seldom needed
+    from ..host.fast_pt import SummedFASTPT
 
     with warnings.catch_warnings(action="ignore"):
         return SummedFASTPT(np.exp(_LN_K), low_extrap=-5, high_extrap=3, n_pad=106, max_cache_size_mb=10)

@@ -1,1 +1,1 @@
-"""What `explore` is made of: where a survey's information comes from, from one set of derivatives."""
+"""`explore`: where a survey's information comes from, from one set of derivatives."""

@@ -1,7 +1,6 @@
 """Marginalisation choices: which parameters are fixed, and whether the Gaussian priors apply."""
 
 import fnmatch
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.analysis import Analysis
 from ..errors import FisherBiasError, listed, options, suggest
 from ..formats.names import our_names
+from ..model import Model
+from ..parameters import standard
 
 STANDARD_LABELS = ("W", "B", "C", "BC", "N")
-_SHAPE = ("ns", "omegab", "ombh2", "H0", "h", "cosmomc_theta", "thetastar", "theta_MC_100")
-_BEYOND_AMPLITUDE = re.compile(r"w|wa|mnu|omk|nnu|nrun|tau|HMCode_.*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,30 +24,32 @@ class Choice:
     priors: bool
 
 
-def read_choices(analysis: Analysis, on: Sequence[str], given: Mapping[str, Any]) -> dict[str, Choice]:
+def read_choices(model: Model, on: Sequence[str], given: Mapping[str, Any]) -> dict[str, Choice]:
     """The Roman paper's five choices, which fix none of the parameters `on`, followed by the `given` ones."""
-    own = {str(label): _own_choice(analysis.names, label, each) for label, each in given.items()}
-    return _standard_choices(analysis, on) | own
+    own = {str(label): _own_choice(model.names, label, each) for label, each in given.items()}
+    return _standard_choices(model, on) | own
 
 
-def _standard_choices(analysis: Analysis, on: Sequence[str]) -> dict[str, Choice]:
-    names = our_names(analysis.names, {})
-    asked = np.isin(analysis.names, on)
-    shape = np.isin(names, _SHAPE) & ~asked
-    amplitude = analysis.exact.is_cosmological & ~shape & [not _BEYOND_AMPLITUDE.fullmatch(name) for name in names]
-    none, nearly_all = np.zeros(len(names), bool), ~(amplitude | setting(analysis, r"b_\d+") | asked)
+def _standard_choices(model: Model, on: Sequence[str]) -> dict[str, Choice]:
+    known = [standard(name) for name in our_names(model.names, {})]
+    asked = np.isin(model.names, on)
+    shape = np.array([each.role == "shape" for each in known]) & ~asked
+    amplitude = (
+        model.is_cosmological & ~shape & [each.role in ("", "shape") and each.family != "baryons" for each in known]
+    )
+    none, nearly_all = np.zeros(len(known), bool), ~(amplitude | setting(model, "b") | asked)
     pairs = [(none, False), (none, True), (shape, False), (shape, True), (nearly_all, True)]
     return {label: Choice(*pair) for label, pair in zip(STANDARD_LABELS, pairs, strict=True)}
 
 
-def setting(analysis: Analysis, pattern: str) -> Array:
-    """The mask of the sampled nuisance parameters that are, or that feed, one whose plain name matches `pattern`."""
-    feeds = analysis.model.parameterization.sampled_input_dependence()
-    matches = [
-        any(re.fullmatch(pattern, analysis.plain_name(each)) for each in (name, *feeds[name]))
-        for name in analysis.names
-    ]
-    return ~analysis.exact.is_cosmological & matches
+def setting(model: Model, stem: str) -> Array:
+    """The mask of the sampled nuisance parameters that are, or that feed, one of a bin's `stem`, such as `dz`."""
+    names = {
+        name
+        for name in model.solver.parameterisation.names
+        if name in model.structure.neutral and model.parameter(name).name == stem
+    }
+    return ~model.is_cosmological & model.structure.axes_moving(names)
 
 
 def _own_choice(names: Sequence[str], label: str, given: Any) -> Choice:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.forecasting import Linearisation
-from ..bridge.truth import true_point
+from ..forecasting.linearisation import Linearisation
 from ..inference.curvature import Cost
 from .explorer import Explorer
 
@@ -25,14 +24,14 @@ class Contamination:
 def contamination_of(explorer: Explorer, biased: Linearisation, contaminated: Any) -> Contamination:
     """The systematic of `biased`, which was given the vector or file `contaminated`, or None."""
     vector = biased.contamination()[explorer.rows]
-    if contaminated is None and explorer.analysis.truth[1]:
+    if contaminated is None and explorer.model.truth[1]:
         # Such a truth is known through the mock's data, whose noise is no part of the systematic.
         vector = vector - _mock_noise(explorer)
-    size = len(explorer.analysis.names)
+    size = len(explorer.model.names)
     if not explorer.others:
         return Contamination(vector, np.zeros(size))
-    true_and_assumed = np.array([biased.point, np.append(biased.point[:size], biased.pipeline.assumed)])
-    score = _vector_score(explorer, biased.pipeline(true_and_assumed).vectors, contaminated)
+    true_and_assumed = np.array([biased.point, np.append(biased.point[:size], biased.assumed)])
+    score = _vector_score(explorer, biased.extended.evaluate(true_and_assumed).vectors, contaminated)
     return Contamination(vector, score + _opaque_score(biased, true_and_assumed))
 
 
@@ -40,25 +39,24 @@ def _mock_noise(explorer: Explorer) -> Array:
     like = explorer.like
     if like.noise_seed is None:
         return np.zeros(len(explorer.layout))
-    truth = true_point(explorer.analysis.model, like.get_name())
-    return like.measurement.data - like.setup.model.vector(truth.cosmology, truth.values, truth.baryons)
+    return like.measurement.data - like.true_points.of(like.get_name()).vector()
 
 
 def _vector_score(explorer: Explorer, models: Array, contaminated: Any) -> Array:
     """From the true and the assumed joint `models`. Other likelihoods' own data play no part."""
-    analysis, (true, assumed) = explorer.analysis, models
+    model, (true, assumed) = explorer.model, models
     change = true - assumed
     if contaminated is not None:
-        change += analysis.other_vector(contaminated, assumed) - assumed
+        change += model.joint.other_vector(contaminated, assumed) - assumed
     change[explorer.rows] = 0
-    return analysis.whiten(change) @ explorer.linearisation.parts.white[:, : len(analysis.names)]
+    return model.whiten(change) @ explorer.linearisation.parts.white[:, : len(model.names)]
 
 
 def _opaque_score(biased: Linearisation, true_and_assumed: Array) -> Array:
     """For likelihoods without a vector: ∇ ln L of the assumed model minus that of the true one."""
-    prior, size = biased.analysis.prior, len(biased.analysis.names)
+    prior, size = biased.model.prior, len(biased.model.names)
     score = np.zeros(size)
-    for cost in biased.analysis.opaque_costs(biased.pipeline):
+    for cost in biased.extended.opaque_costs():
         if not np.any(cost.indices >= size):
             continue
         sampled = Cost(cost.function, cost.indices[cost.indices < size])

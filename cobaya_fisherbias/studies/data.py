@@ -18,7 +18,7 @@ def probes(explorer: Explorer) -> list[Row]:
     the second kind of row has one. `fom2_error` is the relative change when the derivatives are taken the other way,
     as in their convergence check.
     """
-    other_way = explorer.linearisation.check.raw[explorer.rows, : len(explorer.analysis.names)]
+    other_way = explorer.linearisation.check.raw[explorer.rows, : len(explorer.model.names)]
     joint: list[Row] = []
     alone: list[Row] = []
     for subset, mask in explorer.subsets.items():
@@ -69,9 +69,8 @@ def _breakdown(explorer: Explorer, probes: str, indices: Array, key: str, **abou
 def bins(explorer: Explorer) -> list[Row]:
     """Tomographic bins left out singly, and kept cumulatively from either end (Figure 8)."""
     layout = explorer.layout
-    numbers = np.column_stack([layout.first, layout.second]) + 1.0
-    is_lens = np.column_stack([layout.probe != "shear", layout.probe == "clustering"])
-    samples = {"source": np.where(is_lens, np.nan, numbers), "lens": np.where(is_lens, numbers, np.nan)}
+    numbers = layout.bins + 1.0
+    samples = {kind: np.where(layout.kinds == kind, numbers, np.nan) for kind in ("source", "lens")}
     samples = {"all": numbers} if explorer.like.lens_is_source else samples
     return [
         row

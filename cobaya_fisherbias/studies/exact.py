@@ -4,13 +4,14 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from ..arrays import Array
-from ..bridge.emulation import Emulation
-from ..bridge.fitting import find_minimum
 from ..errors import FisherBiasError
+from ..fitting.best_fit import find_minimum
+from ..inference.differences import jacobian_within
 from ..inference.gaussian import covariance_of
 from ..inference.least_squares import Minimum, laplace, pressed_walls
 from ..inference.prior import Prior
 from ..lensing.gaussian import gaussian_covariance
+from ..surrogate.emulation import Emulation
 from .explorer import Explorer, Row
 
 _COSMOLOGIES, _DRAWS_EACH = 24, 8
@@ -20,7 +21,7 @@ _ALONG_WALL = 1e-3
 
 def both_fits(explorer: Explorer) -> tuple[Minimum, Minimum]:
     """Maximum likelihood and maximum posterior."""
-    emulation, prior = Emulation(explorer.analysis), explorer.analysis.prior
+    emulation, prior = Emulation(explorer.model), explorer.model.prior
     posterior = find_minimum(emulation, prior, emulation.exact.centre)
     return find_minimum(emulation, prior.bounds_only(), posterior.x), posterior
 
@@ -30,7 +31,7 @@ def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Ro
 
     A value at a bound or wall has no error bar. The prediction needs a likelihood that peaks inside them.
     """
-    prior = explorer.analysis.prior
+    prior = explorer.model.prior
     if not (likelihood.converged and posterior.converged):
         raise FisherBiasError("a fit did not converge; run `fisherbias fit` to see where it stops")
     precision, pull = prior.quadratic(likelihood.x)
@@ -64,15 +65,40 @@ def _held_back(minimum: Minimum, prior: Prior) -> Array:
 
 def log_posterior(explorer: Explorer, posterior: Minimum) -> list[Row]:
     """ln P of the Fisher Gaussian and of the full model, at points drawn evenly within ±3σ of the MAP (Figure 20)."""
-    analysis, prior, generator = explorer.analysis, explorer.analysis.prior, np.random.default_rng(0)
+    model, prior, generator = explorer.model, explorer.model.prior, np.random.default_rng(0)
     reach = 3 * np.sqrt(laplace(posterior, prior)[1].diagonal())
     low, high = np.maximum(posterior.x - reach, prior.lower), np.minimum(posterior.x + reach, prior.upper)
     points = generator.uniform(low, high, (_COSMOLOGIES * _DRAWS_EACH, len(reach)))
-    points[:, analysis.exact.is_slow] = points[::_DRAWS_EACH, analysis.exact.is_slow].repeat(_DRAWS_EACH, axis=0)
+    points[:, model.is_slow] = points[::_DRAWS_EACH, model.is_slow].repeat(_DRAWS_EACH, axis=0)
     steps = points - posterior.x
     gaussian = 2 * steps @ posterior.gradient + np.sum(steps @ posterior.precision * steps, axis=1)
-    full = analysis.objective(analysis.exact).evaluate(points)[1] - posterior.value
+    full = model.objective().evaluate(points)[1] - posterior.value
     return [{"full": -a / 2, "fisher": -b / 2} for a, b in zip(full, gaussian, strict=True) if np.isfinite(a)]
+
+
+def _spectra_and_slopes(explorer: Explorer) -> tuple[Array, Array]:
+    """The spectra of every two bins, shape (bins, bins, ℓ), and their derivative in each sampled parameter."""
+    linearisation, name = explorer.linearisation, explorer.like.get_name()
+    model, point, survey = linearisation.extended, linearisation.point, linearisation.extended.surveys[name]
+
+    def spectra(points: Array) -> Array:
+        solutions = model.evaluate(points, with_solutions=True, label="Covariance derivatives").solutions
+        found = [
+            s and survey.model.all_spectra(s.cosmologies[name], survey.values(model.inputs(x)))
+            for x, s in zip(points, solutions, strict=True)
+        ]
+        return np.array([np.full_like(found[0], np.nan) if each is None else each for each in found])
+
+    here, sampled = spectra(point[None])[0], np.arange(len(explorer.model.names))
+    slopes = jacobian_within(
+        model.prior.region,
+        lambda points: spectra(points).reshape(len(points), -1),
+        point,
+        linearisation.derivatives.steps,
+        model.names,
+        columns=sampled,
+    )
+    return here, slopes.T.reshape(-1, *here.shape)
 
 
 def covariance_term(explorer: Explorer) -> list[Row]:
@@ -81,25 +107,18 @@ def covariance_term(explorer: Explorer) -> list[Row]:
     Two-point estimators are not Gaussian variables with a free covariance, so the term counts information twice
     (Carron 2013, arXiv:1204.4724). It is never part of a forecast.
     """
-    linearisation, analysis, setup = explorer.linearisation, explorer.analysis, explorer.like.setup
+    linearisation, model, setup = explorer.linearisation, explorer.model, explorer.like.setup
     if setup.covariance_kind == "file":
         raise FisherBiasError("it needs a computed covariance: `covariance: gaussian` or `full`")
-    size, prior, pipeline = len(analysis.names), analysis.prior, linearisation.pipeline
-    inner = pipeline.model.likelihood[explorer.like.get_name()]
-
-    def spectra() -> Array:
-        point = inner.current_state["point"]
-        return setup.model.all_spectra(point.cosmology, point.values, point.baryons)
-
-    moves = np.diag(linearisation.derivatives.steps)[:size]
-    ends = np.vstack([linearisation.point + moves, linearisation.point - moves])
-    ends[:, :size] = np.clip(ends[:, :size], prior.lower, prior.upper)
-    found = pipeline(ends, observe=spectra, label="Covariance derivatives").observed
+    size, spectra, slopes = len(model.names), *_spectra_and_slopes(explorer)
     factors = [(rows, cholesky(block, lower=True)) for rows, block in explorer.covariance.blocks]
     whitened = []
-    for index in range(size):
-        up, down = (gaussian_covariance(setup.model.transform, found[i], setup.noise) for i in (index, size + index))
-        slope = (up.dense() - down.dense()) / (ends[index, index] - ends[size + index, index])
+    for change, step in zip(slopes, linearisation.derivatives.steps, strict=False):
+        # The covariance is quadratic in the spectra, so this difference is its exact slope.
+        up, down = (
+            gaussian_covariance(setup.model.transform, spectra + h * change, setup.noise) for h in (step, -step)
+        )
+        slope = (up.dense() - down.dense()) / (2 * step)
         halves = ((factor, solve_triangular(factor, slope[np.ix_(rows, rows)], lower=True)) for rows, factor in factors)
         whitened.append(
             np.concatenate([solve_triangular(f, half.T, lower=True).ravel() for f, half in halves]).astype(np.float32)
@@ -111,7 +130,7 @@ def covariance_term(explorer: Explorer) -> list[Row]:
     names, everything = list(explorer.gradients), np.ones(len(explorer.layout), bool)
     fisher = next(iter(explorer.fishers.values()))[:size, :size]
     before, after = (
-        np.sqrt(explorer.marginal(f, everything, "B", names)[0].diagonal()) for f in (fisher, fisher + term)
+        np.sqrt(explorer.marginal(f, everything, "B", names).covariance.diagonal()) for f in (fisher, fisher + term)
     )
     return [
         {"parameter": n, "sigma": b, "sigma_with_term": a, "change": a / b - 1}

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.forecasting import Linearisation
-from ..bridge.measurement import simulation_factor
 from ..errors import FisherBiasError, choice
+from ..forecasting.linearisation import Linearisation
 from ..inference.fisher import change_basis, figure_of_merit
-from ..inference.subsets import marginal_covariance, of_subset
+from ..inference.linear_fit import LinearFit
+from ..inference.subsets import of_subset
+from ..likelihood.measurement import simulation_factor
+from ..parameters import standard
 from ..survey.covariance import Covariance, total
-from ..survey.layout import PROBES
+from ..survey.statistics import PROBES
 from .choices import read_choices
 
 Row = dict[str, Any]
@@ -29,18 +31,18 @@ class Explorer:
     """
 
     def __init__(self, linearisation: Linearisation, on: Sequence[str], choices: Mapping[str, Any]):
-        self.linearisation, self.analysis = linearisation, linearisation.analysis
-        analysis, size = self.analysis, len(linearisation.analysis.names)
-        name, self.like = analysis.only_two_point("explore")
-        self.rows, self.layout = analysis.slices[name], self.like.setup.dataset.layout
+        self.linearisation, self.model = linearisation, linearisation.model
+        model, size = self.model, len(linearisation.model.names)
+        name, self.like = model.joint.only_survey("explore")
+        self.rows, self.layout = model.joint.slices[name], self.like.setup.dataset.layout
         self.jacobian = linearisation.parts.raw[self.rows, :size]
-        self.others = [other for other in (*analysis.blocks, *analysis.opaque) if other != name]
+        self.others = [other for other in (*model.joint.blocks, *model.joint.opaque) if other != name]
         self.external = self._external_information()
-        self.prior_precision = analysis.prior.quadratic(linearisation.point[:size], broad=True)[0]
+        self.prior_precision = model.prior.quadratic(linearisation.point[:size], broad=True)[0]
         gradients = np.vstack([np.eye(size), linearisation.parts.derived[:, :size]])
-        self.gradients = dict(zip((*analysis.names, *linearisation.derived_names), gradients, strict=True))
+        self.gradients = dict(zip((*model.names, *linearisation.derived_names), gradients, strict=True))
         self.on = [choice(each, self.gradients, "on") for each in on]
-        self.choices = read_choices(analysis, self.on, choices)
+        self.choices = read_choices(model, self.on, choices)
         self.covariance = self.covariance_with(1.0)
 
     def covariance_with(self, non_gaussian: float) -> Covariance:
@@ -54,9 +56,9 @@ class Explorer:
 
     def _external_information(self) -> Array:
         """The Fisher matrix of the other likelihoods."""
-        white = self.linearisation.parts.white[self.rows, : len(self.analysis.names)]
+        white = self.linearisation.parts.white[self.rows, : len(self.model.names)]
         # The subtraction leaves rounding errors, which must not pass for information on the survey's own parameters.
-        reached = self.analysis.exact.reaches(self.others)
+        reached = self.model.reaches(self.others)
         return (self.linearisation.fisher - white.T @ white) * np.outer(reached, reached)
 
     def label_of(self, probes: Sequence[str]) -> str:
@@ -84,9 +86,9 @@ class Explorer:
     @cached_property
     def watched(self) -> list[str]:
         """The parameters whose bias counts: those of `on`, and all cosmological ones, sampled or derived."""
-        analysis = self.analysis
+        model = self.model
         # CAMB's feedback parameters are there to take up a systematic.
-        cosmological = analysis.exact.is_cosmological & [not name.startswith("HMCode_") for name in analysis.names]
+        cosmological = model.is_cosmological & [standard(name).family != "baryons" for name in model.names]
         names = [name for name in self.gradients if self.gradients[name][cosmological].any()]
         return list(dict.fromkeys([*self.on, *names]))
 
@@ -112,22 +114,18 @@ class Explorer:
         prior: Array | None = None,
         *,
         alone: bool = False,
-    ) -> tuple[Array, Array]:
-        """The covariance of `names` from the points `keep`, and the map from a score to their bias.
+    ) -> LinearFit:
+        """The covariance of `names` from the points `keep`, and their bias from a score.
 
         Parameters on which those points do not depend drop out.
         """
-        chosen, size = self.choices[label], len(self.analysis.names)
+        chosen, size = self.choices[label], len(self.model.names)
         gradient = np.array([self.gradients[name] for name in names])
         prior = chosen.priors * (self.prior_precision if prior is None else prior)
         external = np.zeros((size, size)) if alone else self.external
         used = self.depends[keep].any(axis=0) | external.any(axis=0) | (prior.diagonal() > 0) | gradient.any(axis=0)
-        free = np.flatnonzero(used & ~chosen.fixed)
-        precision = (self.weight(keep) * fisher[:size, :size] + external + prior)[np.ix_(free, free)]
-        covariance, to_bias = marginal_covariance(precision, gradient[:, free], names)
-        full = np.zeros((len(names), size))
-        full[:, free] = to_bias
-        return covariance, full
+        precision = self.weight(keep) * fisher[:size, :size] + external + prior
+        return LinearFit.from_precision(precision, gradient, names, used & ~chosen.fixed)
 
     @cached_property
     def depends(self) -> Array:
@@ -142,7 +140,7 @@ class Explorer:
         row: Row = dict.fromkeys(wanted) | {"note": ""}
         for key, names in wanted.items():
             try:
-                covariance = self.marginal(fisher, keep, label, names, prior, alone=alone)[0]
+                covariance = self.marginal(fisher, keep, label, names, prior, alone=alone).covariance
                 change_basis(covariance, names)
                 row[key] = figure_of_merit(covariance)
             except FisherBiasError as error:

@@ -10,20 +10,20 @@ from .choices import setting
 from .explorer import Explorer, Row
 
 FACTORS = (0.1, 0.2, 0.33, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)
-_GROUPS = {"photo_z": r"dz_\d+", "lens_photo_z": r"dz_lens_\d+", "shear_calibration": r"m_\d+"}
+_GROUPS = {"photo_z": "dz", "lens_photo_z": "dz_lens", "shear_calibration": "m"}
 _CORRELATIONS = {"all": np.arange(-1, 10) / 10, "adjacent": np.arange(-5, 6) / 10}
 
 
 def _groups(explorer: Explorer) -> dict[str, Array]:
     """The sampled parameters with Gaussian priors that are, or that feed, each kind of nuisance parameter."""
-    analysis = explorer.analysis
+    model = explorer.model
     gaussian = explorer.prior_precision.diagonal() > 0
-    found = {kind: np.flatnonzero(gaussian & setting(analysis, pattern)) for kind, pattern in _GROUPS.items()}
+    found = {kind: np.flatnonzero(gaussian & setting(model, stem)) for kind, stem in _GROUPS.items()}
     if not any(map(len, found.values())):
         raise FisherBiasError("it needs dz_i or m_i sampled under Gaussian priors")
     # Neighbours in redshift, whatever the order in the input.
     return {
-        kind: np.array(sorted(rows, key=lambda i: (len(analysis.names[i]), analysis.names[i])))
+        kind: np.array(sorted(rows, key=lambda i: (len(model.names[i]), model.names[i])))
         for kind, rows in found.items()
         if len(rows)
     }
@@ -36,7 +36,7 @@ def _rows(explorer: Explorer, prior: Array, **about: object) -> list[Row]:
 
 def prior_widths(explorer: Explorer) -> list[Row]:
     """The priors' widths rescaled, together and one bin at a time (Figures 11 and 13)."""
-    rows, names = [], explorer.analysis.names
+    rows, names = [], explorer.model.names
     for kind, group in _groups(explorer).items():
         for label, chosen in (("all", group), *((names[index], np.array([index])) for index in group)):
             for factor in FACTORS:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..bridge.analysis import Analysis
-from ..bridge.forecasting import Linearisation
-from ..bridge.progress import progress
 from ..errors import FisherBiasError, listed
+from ..forecasting.linearisation import Linearisation
+from ..forecasting.result import Forecast
 from ..inference.least_squares import Minimum
-from ..results.exploration import Exploration
-from ..results.forecast import Forecast
-from ..tension.catalogue import default_catalogue
-from ..tension.framing import span_systematics
-from ..tension.hypothesis import Hypothesis, emulation_for
+from ..model import Model
+from ..progress import progress
+from ..systematics.catalogue import default_catalogue
+from ..systematics.emulating import emulation_for, span_systematics
+from ..systematics.hypothesis import Hypothesis
 from . import data, exact, priors, scale_cuts
 from .contamination import Contamination, contamination_of
 from .explorer import Explorer, Row
+from .result import Exploration
 from .tolerances import tolerances
 
 # Bounds that change an error by more than this share are worth a remark; derivatives are good to a fifth of it.
@@ -39,7 +39,7 @@ class Request:
     contaminated: Any
     threshold: float
     correlations: Sequence[float]
-    with_cuts: Callable[[list[Any]], Analysis]
+    with_cuts: Callable[[list[Any]], Model]
 
 
 class Runner:
@@ -47,7 +47,7 @@ class Runner:
 
     def __init__(self, explorer: Explorer, request: Request):
         self._explorer, self._request = explorer, request
-        self._notices = list(explorer.analysis.notices)
+        self._notices = list(explorer.model.joint.notices)
         self._proposal: dict[str, Any] = {}
 
     def run(self, names: Sequence[str], required: Collection[str]) -> Exploration:
@@ -71,7 +71,7 @@ class Runner:
                     self._notices.append(f"The study '{name}' was left out: {cause}.")
                 bar.update()
         choices = {
-            label: {"fixed": np.compress(each.fixed, explorer.analysis.names).tolist(), "priors": each.priors}
+            label: {"fixed": np.compress(each.fixed, explorer.model.names).tolist(), "priors": each.priors}
             for label, each in explorer.choices.items()
         }
         return Exploration(
@@ -124,10 +124,10 @@ class Runner:
         return rows
 
     def _tolerances(self) -> list[Row]:
-        catalogue = default_catalogue(self._explorer.analysis)
-        emulation = emulation_for(self._explorer.analysis, catalogue)
-        span_systematics(emulation, emulation.exact.centre)
-        hypotheses = [Hypothesis(emulation, entry) for entry in catalogue]
+        catalogue = default_catalogue(self._explorer.model)
+        emulation = emulation_for(self._explorer.model, catalogue)
+        span_systematics(emulation, emulation.model.centre)
+        hypotheses = [Hypothesis(emulation.on_surrogate(emulation.model), entry) for entry in catalogue]
         return tolerances(self._explorer, hypotheses, self._request.threshold)
 
     def _scale_cuts(self) -> list[Row]:
@@ -151,7 +151,7 @@ class Runner:
             )
         elif baryons.components < len(baryons.scenarios):
             # The leading modes of the baryonic scenarios are those of the points in use, so they change with the cuts.
-            block = self._request.with_cuts(cuts).blocks[explorer.like.get_name()]
+            block = self._request.with_cuts(cuts).joint.blocks[explorer.like.get_name()]
             row = scale_cuts.row_with(explorer, contamination, proposal.keep, block)
             if row["largest_bias_sigma"] > self._request.threshold:
                 self._notices.append("The proposed cuts miss the threshold, since they change the baryonic modes.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.blocks import Block
 from ..errors import FisherBiasError
+from ..inference.blocks import Block
 from ..inference.subsets import growing
 from ..survey.layout import Layout
 from .contamination import Contamination
@@ -33,11 +33,11 @@ def _row(explorer: Explorer, contamination: Contamination, fisher: Array, keep: 
     weight = explorer.weight(keep)
     row: Row = {"points": int(keep.sum()), "chi2": float(weight * fisher[-1, -1]), "largest_bias_sigma": None}
     try:
-        covariance, to_bias = explorer.marginal(fisher, keep, "B", explorer.watched)
+        fit = explorer.marginal(fisher, keep, "B", explorer.watched)
     except FisherBiasError:
         pass  # the figure of merit's note says what is unconstrained
     else:
-        biases = to_bias @ (weight * fisher[:-1, -1] + contamination.score) / np.sqrt(covariance.diagonal())
+        biases = fit.bias(weight * fisher[:-1, -1] + contamination.score) / fit.sigma
         row["largest_bias_sigma"] = float(np.abs(biases).max())
         row |= {f"bias_{name}_sigma": float(bias) for name, bias in zip(explorer.watched, biases, strict=True)}
     return row | explorer.merit(fisher, keep, "B")
@@ -93,7 +93,7 @@ def left_without_data(explorer: Explorer, keep: Array) -> list[str]:
     """The parameters and options that act on none of the points `keep`, and that an input may therefore not hold."""
     idle = explorer.depends.any(axis=0) & ~explorer.depends[keep].any(axis=0) & ~explorer.external.any(axis=0)
     no_point_mass = explorer.like.point_mass and "gamma_t" not in explorer.layout.statistic[keep]
-    return np.compress(idle, explorer.analysis.names).tolist() + (["point_mass"] if no_point_mass else [])
+    return np.compress(idle, explorer.model.names).tolist() + (["point_mass"] if no_point_mass else [])
 
 
 def row_with(explorer: Explorer, contamination: Contamination, keep: Array, block: Block) -> Row:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..arrays import Array
-from ..bridge.analysis import Analysis
-from ..bridge.workers import parallel_map
-from ..tension.hypothesis import Hypothesis
+from ..inference.differences import jacobian_within
+from ..model import Model
+from ..parallel import parallel_map
+from ..systematics.hypothesis import Hypothesis
 from .explorer import Explorer, Row
 
 _ABSORBED = "the fit absorbs it"
@@ -39,13 +40,12 @@ class _Response:
 
     @classmethod
     def of(cls, explorer: Explorer) -> "_Response":
-        names, everything = explorer.analysis.names, np.ones(len(explorer.layout), bool)
+        names, everything = explorer.model.names, np.ones(len(explorer.layout), bool)
         white, fisher = explorer.linearisation.parts.white[:, : len(names)], next(iter(explorer.fishers.values()))
-        covariance, to_bias = explorer.marginal(fisher, everything, "B", explorer.watched)
-        sigma = np.sqrt(covariance.diagonal())[:, None]
-        to_move = explorer.marginal(fisher, everything, "B", names)[1] @ white.T
+        watched = explorer.marginal(fisher, everything, "B", explorer.watched)
+        to_move, sigma = explorer.marginal(fisher, everything, "B", names).bias(white.T), watched.sigma[:, None]
         gradient = np.array([explorer.gradients[name] for name in explorer.watched])
-        return cls(to_move, to_bias @ white.T / sigma, gradient / sigma, white)
+        return cls(to_move, watched.bias(white.T) / sigma, gradient / sigma, white)
 
 
 def tolerances(explorer: Explorer, hypotheses: Sequence[Hypothesis], threshold: float) -> list[Row]:
@@ -76,15 +76,15 @@ class _Amplitude:
         self._term, self._unit = hypothesis.terms[index], np.eye(len(hypothesis.terms))[index]
         self._name = (self._term.parameters or (self._term.name,))[0]
         self._is_offset = self._name in hypothesis.offsets
-        self._fiducial = np.array(list(explorer.analysis.fiducial.values()))
-        assumed = hypothesis if hypothesis.nested else Hypothesis(hypothesis.emulation)
+        self._fiducial = explorer.model.centre
+        assumed = hypothesis if hypothesis.nested else Hypothesis(hypothesis.model)
         self._clean = assumed(np.append(self._fiducial, np.zeros(len(assumed.terms)))[None]).vectors[0]
-        self._direction = _equivalent_move(explorer.analysis, self._term.parameters) if self._is_offset else None
+        self._direction = _equivalent_move(explorer.model, self._term.parameters) if self._is_offset else None
 
     def _change(self, move: Array | float = 0.0, amplitude: float = 0.0) -> Array:
         """The whitened change of the model when the sampled parameters move, and the term has this amplitude."""
         point = np.append(self._fiducial + move, amplitude * self._unit)
-        return self._explorer.analysis.whiten(self._hypothesis(point[None]).vectors[0] - self._clean)
+        return self._explorer.model.whiten(self._hypothesis(point[None]).vectors[0] - self._clean)
 
     def bias(self, amplitude: float) -> float:
         """The largest bias of a watched parameter, in σ; NaN where the model fails."""
@@ -92,7 +92,7 @@ class _Amplitude:
         if self._direction is None:
             return float(np.abs(response.gain @ change).max())
         # The fit follows such an offset, so the curvature of the model along it is no residual that could bias.
-        follows, linear = ~self._explorer.analysis.exact.is_cosmological | (self._direction != 0), change
+        follows, linear = ~self._explorer.model.is_cosmological | (self._direction != 0), change
         for _ in range(_ROUNDS):
             if not np.isfinite(move := follows * (response.to_move @ linear)).all():
                 return np.nan
@@ -137,21 +137,22 @@ class _Amplitude:
         return 1 - float(missed @ held) / stiffness, float(width * np.abs(response.gradient @ missed).max())
 
 
-def _equivalent_move(analysis: Analysis, parameters: Sequence[str]) -> Array | None:
+def _equivalent_move(model: Model, parameters: Sequence[str]) -> Array | None:
     """The move of the sampled parameters that adds 1 to each of `parameters`, and changes no other input of a theory
     or a likelihood; None if there is no such move, so that the fit cannot follow an offset.
     """
-    pipeline, model = analysis.exact, analysis.exact.model
-    centre, steps = pipeline.inputs(pipeline.centre), _SMALL * analysis.prior.width
-    read = {name for each in (*model.theory.values(), *model.likelihood.values()) for name in each.input_params}
-    names = [name for name in centre if name in read or name in parameters]
-    moved = [pipeline.inputs(pipeline.centre + step) for step in np.diag(steps)]
-    slopes = np.array([[inputs[name] - centre[name] for inputs in moved] for name in names]) / steps
+    structure, prior = model.structure, model.prior
+    names = [name for name in model.inputs(model.centre) if name in structure.read or name in parameters]
+
+    def inputs(points: Array) -> Array:
+        return np.array([[each[name] for name in names] for each in structure.coordinates.inputs(points)])
+
+    slopes = jacobian_within(prior.region, inputs, model.centre, _SMALL * prior.width, prior.names, order=1)
     wanted = np.isin(names, parameters)
     if wanted.sum() < len(parameters):
         return None
     feeding = slopes[wanted].any(axis=0) & ~slopes[~wanted].any(axis=0)
-    move = np.zeros(len(steps))
+    move = np.zeros(len(model.names))
     move[feeding] = np.linalg.lstsq(slopes[np.ix_(wanted, feeding)], np.ones(wanted.sum()))[0]
     return move if np.allclose(slopes[wanted] @ move, 1, atol=_SMALL) else None
 

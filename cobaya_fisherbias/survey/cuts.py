@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError, choice, count, listed, number, options
-from .layout import PROBE_OF, Layout
+from .layout import Layout
+from .statistics import STATISTICS
 
 
 def kept_by_cuts(layout: Layout, rules: Any) -> Array:
@@ -41,12 +42,12 @@ def kept_by_cuts(layout: Layout, rules: Any) -> Array:
 def _points_of(layout: Layout, rule: Mapping[str, Any]) -> Array:
     applies = np.ones(len(layout), bool)
     if "statistic" in rule:
-        name = choice(rule["statistic"], PROBE_OF, "cuts: statistic")
+        name = choice(rule["statistic"], STATISTICS, "cuts: statistic")
         applies &= (layout.statistic == name) | (layout.probe == name)
     if "bins" in rule:
         bins = [count(index, "cuts: bins") - 1 for index in listed(rule["bins"])]
         if len(bins) != 2:
             raise FisherBiasError(f"cuts: bins: got {rule['bins']!r}, expected a pair such as [1, 2].")
-        mirrored = (layout.first == bins[1]) & (layout.second == bins[0]) & (layout.probe != "ggl")
+        mirrored = (layout.first == bins[1]) & (layout.second == bins[0]) & layout.is_symmetric
         applies &= (layout.first == bins[0]) & (layout.second == bins[1]) | mirrored
     return applies

@@ -57,6 +57,11 @@ class Dataset:
                     f"{len(self.layout)} data points. The two sizes must agree."
                 )
 
+    @property
+    def samples(self) -> dict[str, tuple[RedshiftBin, ...]]:
+        """The redshift bins of each kind of tracer."""
+        return {"source": self.sources, "lens": self.lenses}
+
     def select(self, keep: Array) -> "Dataset":
         """The points where the mask `keep` is true."""
         if not keep.any():
@@ -77,12 +82,11 @@ class Dataset:
         if self.data is not None and not np.isfinite(self.data).all():
             label = layout.label(int(np.argmin(np.isfinite(self.data))))
             raise FisherBiasError(f"{self.origin}: {label} is NaN or infinite. Cut that point or mend the file.")
-        for bins, is_lens in ((layout.first, layout.probe != "shear"), (layout.second, layout.probe == "clustering")):
-            missing = (bins < 0) | (bins >= np.where(is_lens, len(self.lenses), len(self.sources)))
+        for kind, bins in self.samples.items():
+            missing = (layout.kinds == kind) & ((layout.bins < 0) | (layout.bins >= len(bins)))
             if missing.any():
-                index = int(np.argmax(missing))
-                kind = "lens" if is_lens[index] else "source"
+                index, side = np.argwhere(missing)[0]
                 raise FisherBiasError(
-                    f"{self.origin}: there is no n(z) for {kind} bin {bins[index] + 1}, which {layout.label(index)} "
-                    f"needs. Name it with `nz: {{{kind}: FILE}}`."
+                    f"{self.origin}: there is no n(z) for {kind} bin {layout.bins[index, side] + 1}, which "
+                    f"{layout.label(index)} needs. Name it with `nz: {{{kind}: FILE}}`."
                 )

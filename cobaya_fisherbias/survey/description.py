@@ -1,5 +1,6 @@
 """The `survey:` block: presets, scale bins, analytic redshift bins and noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,9 @@ from ..errors import FisherBiasError, choice, count, listed, number, options
 from ..limits import LIMITS, check_limit
 from .layout import MOST_ELL, MOST_THETA, Scales
 from .redshifts import Z_LIMIT, RedshiftBin, smail_bins
+from .statistics import ARCMIN
 
 FULL_SKY_DEG2 = 129600 / np.pi
-ARCMIN = np.pi / 10800
 
 PRESETS: dict[str, dict[str, Any]] = {
     # LSST DESC Science Requirements Document (arXiv:1809.01669).
@@ -122,22 +123,26 @@ class Survey:
             z_max=number(block.get("z_max", 4), f"{where}: z_max", above=z_min, most=Z_LIMIT),
         )
 
-    def noise(self, sources: tuple[RedshiftBin, ...], lenses: tuple[RedshiftBin, ...]) -> Noise:
-        """The noise of these bins. One density for a whole sample is shared out by the integrals of n(z)."""
-        needed = ["area_deg2"] + ["n_source", "sigma_e"] * bool(sources) + ["n_lens"] * bool(lenses)
-        if missing := [key for key in needed if key not in self._values]:
+    def require(self, keys: Sequence[str]) -> None:
+        """Refuse a description that lacks one of the `keys` that a computed covariance needs."""
+        if missing := [key for key in keys if key not in self._values]:
             raise FisherBiasError(
                 f"survey: a computed covariance needs {', '.join(missing)}. Add, for example, "
                 "`survey: {area_deg2: 2415, n_source: 41.3, n_lens: 41.3, sigma_e: 0.26}` (densities per arcmin²)."
             )
-        power = []
-        if sources:
-            sigma_e = self._per_bin("sigma_e", np.ones(len(sources)))
-            power.append(sigma_e**2 / self._per_bin("n_source", _shares(sources)))
-        if lenses:
-            power.append(1 / self._per_bin("n_lens", _shares(lenses)))
+
+    def f_sky(self) -> float:
+        """The observed share of the sky."""
         area = number(self._values["area_deg2"], "survey: area_deg2", above=0, most=np.ceil(FULL_SKY_DEG2))
-        return Noise(min(area / FULL_SKY_DEG2, 1.0), np.concatenate(power) * ARCMIN**2)
+        return min(area / FULL_SKY_DEG2, 1.0)
+
+    def density(self, kind: str, bins: tuple[RedshiftBin, ...]) -> Array:
+        """Galaxies per sr in each bin. One density for a whole sample is shared out by the integrals of n(z)."""
+        return self._per_bin(f"n_{kind}", _shares(bins)) / ARCMIN**2
+
+    def sigma_e(self, bins: tuple[RedshiftBin, ...]) -> Array:
+        """The scatter of one ellipticity component in each bin."""
+        return self._per_bin("sigma_e", np.ones(len(bins)))
 
     def _per_bin(self, key: str, shares: Array) -> Array:
         given = self._values[key]

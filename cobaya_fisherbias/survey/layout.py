@@ -1,43 +1,21 @@
 """What each entry of a data vector is: its statistic, bins and scale."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import combinations_with_replacement, product
+from itertools import accumulate, combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..limits import check_limit
+from .statistics import STATISTICS
 
-PROBES = ("shear", "ggl", "clustering")
-# In harmonic space a statistic carries its probe's name.
-REAL_STATISTICS = {"xi_plus": "shear", "xi_minus": "shear", "gamma_t": "ggl", "w": "clustering"}
-PROBE_OF = {probe: probe for probe in PROBES} | REAL_STATISTICS
 # The largest scales accepted: 180° in arcmin, and a multipole far beyond any model.
 MOST_THETA, MOST_ELL = 10800, 1e6
-
-
-@dataclass(frozen=True, eq=False)
-class Window:
-    """Bandpower weights: the band is Σ weight × C_ℓ, with no renormalisation."""
-
-    ell: Array
-    weight: Array
-
-
-@dataclass(frozen=True, eq=False)
-class AngularWindow:
-    """The point is Σ weight × ξ, with ξ averaged over each annulus from `low` to `high` in arcmin.
-
-    Where the two are equal, ξ is taken at that angle.
-    """
-
-    low: Array
-    high: Array
-    weight: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +58,9 @@ class Layout:
         check_limit("data points", len(rows), where)
         kinds = (str, int, int, float, float, float, object)
         layout = cls(*(np.array(c, kind) for c, kind in zip(zip(*rows, strict=True), kinds, strict=True)))
-        swap = (layout.probe != "ggl") & (layout.first > layout.second)
+        swap = layout.is_symmetric & (layout.first > layout.second)
         layout.first[swap], layout.second[swap] = layout.second[swap], layout.first[swap]
-        if len({name in REAL_STATISTICS for name in set(layout.statistic)}) > 1:
+        if len({STATISTICS[name].real for name in set(layout.statistic)}) > 1:
             raise FisherBiasError(f"{where}: mixes real-space and harmonic statistics. Save one space a file.")
         layout._check_scales(where)
         check_limit("scale bins", max(Counter(row[:3] for row in rows).values()), where)
@@ -122,12 +100,32 @@ class Layout:
     @cached_property
     def probe(self) -> Array:
         """The probe of each point."""
-        return np.array([PROBE_OF[name] for name in self.statistic])
+        return np.array([STATISTICS[name].probe for name in self.statistic])
+
+    @cached_property
+    def kinds(self) -> Array:
+        """The kinds of each point's two tracers, such as `source` or `lens`, shape (points, 2)."""
+        return np.array([STATISTICS[name].tracers for name in self.statistic], str).reshape(-1, 2)
+
+    @property
+    def bins(self) -> Array:
+        """Each point's two bins, shape (points, 2)."""
+        return np.column_stack([self.first, self.second])
+
+    @property
+    def is_symmetric(self) -> Array:
+        """The mask of the points whose two bins may be swapped, since they are of one kind."""
+        return self.kinds[:, 0] == self.kinds[:, 1]
+
+    def windows(self) -> list[Any]:
+        """What each point sums or averages over: its own window, or else that of its scale or bin."""
+        points = zip(self.window, self.statistic, self.scale, self.low, self.high, strict=True)
+        return [window or STATISTICS[name].plain_window(*scales) for window, name, *scales in points]
 
     @property
     def real(self) -> bool:
         """Whether the points are correlation functions rather than spectra."""
-        return self.statistic[0] in REAL_STATISTICS
+        return STATISTICS[self.statistic[0]].real
 
     def keys(self) -> list[tuple]:
         """What identifies each point, whatever its position."""
@@ -143,21 +141,22 @@ class Layout:
         """The points picked by a mask or an index array."""
         return Layout(*(getattr(self, field.name)[keep] for field in fields(self)))
 
-    def bin_count(self, kind: str) -> int:
-        """The highest number, counted from 1, of the `source` or `lens` bins that have points."""
-        bins = np.concatenate([self.first, self.second])
-        is_lens = np.concatenate([self.probe != "shear", self.probe == "clustering"])
-        return int(bins[is_lens == (kind == "lens")].max(initial=-1)) + 1
+    def bins_in_use(self, kind: str) -> Array:
+        """The bins of one kind of tracer that have points, counted from 0."""
+        return np.unique(self.bins[self.kinds == kind])
 
-    def tracers(self, n_sources: int) -> Array:
-        """Tracer numbers, shape (points, 2): the sources come first, then the lenses."""
-        return np.stack(
-            [
-                self.first + n_sources * (self.probe != "shear"),
-                self.second + n_sources * (self.probe == "clustering"),
-            ],
-            axis=1,
-        )
+    def bin_count(self, kind: str) -> int:
+        """The highest number, counted from 1, of the bins of one kind of tracer that have points."""
+        return int(self.bins_in_use(kind).max(initial=-1)) + 1
+
+    def tracers(self, counts: Mapping[str, int]) -> Array:
+        """Each point's two bins, shape (points, 2), numbered through all kinds. `counts` has each kind's bins."""
+        starts = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
+        return self.bins + sum(start * (self.kinds == kind) for kind, start in starts.items())
+
+    def columns(self) -> dict[str, Array]:
+        """Each point's `statistic`, `bin1` and `bin2`, counted from 1, and `scale`."""
+        return {"statistic": self.statistic, "bin1": self.first + 1, "bin2": self.second + 1, "scale": self.scale}
 
     def with_edges(self, scales: Scales, where: str) -> "Layout":
         """Each point that has neither edges nor a window given the edges of the bin that holds its scale."""
@@ -191,7 +190,7 @@ def full_layout(
         "ggl": [pair for pair in product(range(n_lenses), range(n_sources)) if pair not in ggl_exclude],
         "clustering": [(i, j) for i, j in lens_pairs if cross_clustering or i == j],
     }
-    spectra = [(s, *pair) for s in (REAL_STATISTICS if scales.real else PROBES) for pair in pairs[PROBE_OF[s]]]
+    spectra = [(s.name, *pair) for s in STATISTICS.values() if s.real == scales.real for pair in pairs[s.probe]]
     check_limit("data points", len(spectra) * len(scales.centres), "survey")
     bins = list(zip(scales.centres, scales.edges[:-1], scales.edges[1:], strict=True))
     return Layout.from_rows([(*spectrum, *scale, None) for spectrum in spectra for scale in bins], "survey")

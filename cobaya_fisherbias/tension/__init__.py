@@ -1,1 +1,1 @@
-"""What `explain` is made of: the catalogue of systematics, the two sides compared, and the search."""
+"""`explain`: the two sides compared, and the solvers that find what reconciles them."""

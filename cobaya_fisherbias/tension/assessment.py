@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.analysis import no_effect
 from ..errors import FisherBiasError
 from ..inference.gaussian import inverse, significance
 from ..inference.inversion import angle_between, invert_linear, too_many
 from ..inference.least_squares import Minimum
 from ..inference.prior import Prior
-from ..results.explanation import Candidate
-from .hypothesis import Hypothesis
+from ..model import no_effect
+from ..systematics.hypothesis import Hypothesis
 from .problems import Problem, ShiftProblem
-from .shifts import Shifter
+from .result import Candidate
+from .shifts import Caused, Shifter
 from .solving import amplitude_precision, profile_interval, solve
 from .verdicts import verdict
 
@@ -24,6 +24,8 @@ _UNMEASURED = 50.0  # an amplitude whose error is this many times its typical si
 _AT_EDGE = 1e-3  # an amplitude this near to an end of its range, in its typical size, has stopped there
 _RIVAL_CHI2 = 4.0  # a second minimum within 2σ of the first cannot be ruled out
 _ONE_SIGMA = 0.68  # the level of a limit at which χ² has risen by 1
+_IDLE = 1e-8  # in σ: a term whose nudge moves the model by less moves it by rounding alone
+_NOTICED_GAIN = 0.5  # in χ²: an amplitude that gains this much has a response, whatever its local slope
 _TRACK = (0.25, 0.5, 0.75, 1.0)
 
 
@@ -42,11 +44,15 @@ class Solutions:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A candidate, its Q, the points at which its numbers rest on the surrogate, and starts for another search."""
+    """A candidate, its Q, and starts for another search.
+
+    Its numbers rest on the hypothesis at the points `visited`, and on the assumed model at those `fitted`.
+    """
 
     candidate: Candidate
     value: float
-    visited: Array
+    visited: Sequence[Array] = ()
+    fitted: Sequence[Array] = ()
     solutions: Solutions = field(default_factory=Solutions)
 
 
@@ -104,7 +110,7 @@ def without_answer(problem: Problem, hypothesis: Hypothesis, status: str, words:
         converged=status == "no_response",
         **defaults | known,
     )
-    return Assessment(candidate, problem.before, problem.visited[:0])
+    return Assessment(candidate, problem.before)
 
 
 def _no_response(problem: Problem, hypothesis: Hypothesis, why: str) -> Assessment:
@@ -115,7 +121,7 @@ def _no_response(problem: Problem, hypothesis: Hypothesis, why: str) -> Assessme
 
 def _why_absorbed(problem: Problem, hypothesis: Hypothesis) -> str:
     """A parameter that is sampled under a flat prior follows an offset, but only as far as its bounds."""
-    prior = hypothesis.analysis.prior
+    prior = hypothesis.model.prior
     at_bounds = np.compress(_edges(prior, problem.lead), prior.names).tolist() if len(problem.lead) else []
     if stopped := [name for name in hypothesis.offsets if name in at_bounds]:
         return f"the analysis fits it, but its prior's bound stops {', '.join(stopped)}. Widen that prior and run again"
@@ -129,11 +135,12 @@ def _is_underdetermined(problem: Problem, hypothesis: Hypothesis) -> bool:
 def _require_answerable(problem: Problem, shifter: Shifter) -> None:
     hypothesis = shifter.hypothesis
     try:
+        hypothesis.require_neutral()
         if idle := _idle_terms(shifter):
             raise no_effect(idle)
         if _is_underdetermined(problem, hypothesis) and hypothesis.prior is None:
             raise too_many(hypothesis.search.names, len(problem.shift))
-    except FisherBiasError as error:  # also from building the model with the parameters named
+    except FisherBiasError as error:
         raise _Unanswerable(str(error)) from error
 
 
@@ -143,13 +150,15 @@ def _idle_terms(shifter: Shifter) -> list[str]:
     nudge = 0.1 * search.spread * np.where(search.upper >= -search.lower, 1, -1)
     nudged = hypothesis.start + nudge
     base, *moved = shifter.noiseless(np.vstack([nudged, nudged + np.diag(nudge)]))
-    return [term.name for term, vector in zip(hypothesis.terms, moved, strict=True) if np.array_equal(vector, base)]
+    changes = np.linalg.norm(moved - base, axis=1)
+    return [term.name for term, change in zip(hypothesis.terms, changes, strict=True) if change < _IDLE]
 
 
 def _assess(problem: Problem, shifter: Shifter, starts: Solutions, *, named: bool) -> Assessment:
     hypothesis = shifter.hypothesis
     if named:
         _require_answerable(problem, shifter)
+    hypothesis.require_neutral()
     if len(_idle_terms(shifter)) == len(hypothesis.terms):
         return _no_response(problem, hypothesis, "it does not change these data")
     if (estimate := _estimate(problem, shifter, starts)) is None:
@@ -161,12 +170,13 @@ def _assess(problem: Problem, shifter: Shifter, starts: Solutions, *, named: boo
         stopped_at = {"value": hypothesis.by_parameter(amplitudes), "offsets": hypothesis.offsets}
         return without_answer(problem, hypothesis, "unconverged", words, **stopped_at)
     value = float(problem.objective(shifter, hypothesis.search).evaluate(best.x[None])[1][0])
+    track = _track(problem, shifter, amplitudes)
     numbers = {
         "tension_left_sigma": significance(value - (refit.value if refit else problem.floor), problem.dof),
         "tension_with_misfit_sigma": significance(value - problem.floor, problem.dof),
         **_values(hypothesis, estimate),
         **_plausibility(problem, shifter, estimate),
-        **_geometry(problem, shifter, amplitudes),
+        **_geometry(problem, track),
         **_linear(problem, shifter, amplitudes, hypothesis.prior if estimate.uses_prior else None),
     }
     posterior = estimate.posterior
@@ -184,10 +194,10 @@ def _assess(problem: Problem, shifter: Shifter, starts: Solutions, *, named: boo
     if refit:
         under_prior = [estimate.posterior.x] if estimate.posterior else []
         solutions = Solutions([minimum.x for minimum in estimate.minima], under_prior, refit.x)
-        return Assessment(candidate, value, hypothesis.emulation_points(np.array([best.x, refit.x])), solutions)
-    true_point = hypothesis.emulation_points(np.append(problem.frame.reference, amplitudes)[None])
-    fitted_point = problem.frame.assumed.emulation_points(shifter.latest[None])
-    return Assessment(candidate, value, np.vstack([true_point, fitted_point]))
+        return Assessment(candidate, value, visited=[best.x, refit.x], solutions=solutions)
+    return Assessment(
+        candidate, value, visited=[np.append(problem.frame.reference, amplitudes)], fitted=[track[-1].fit]
+    )
 
 
 def _estimate(problem: Problem, shifter: Shifter, starts: Solutions) -> _Estimate | None:
@@ -203,7 +213,7 @@ def _estimate(problem: Problem, shifter: Shifter, starts: Solutions) -> _Estimat
         assert prior is not None and posterior is not None
         precision = amplitude_precision(posterior, objective, lead) - np.diag(prior.sigma**-2.0)
     measured = np.linalg.eigvalsh(precision * units) > _UNMEASURED**-2
-    if len(measured) == 1 and not measured[0] and abs(problem.before - found[0].value) > 0.5:
+    if len(measured) == 1 and not measured[0] and abs(problem.before - found[0].value) > _NOTICED_GAIN:
         # The shift has a turning point here. The profile will give the error.
         precision, measured = 1 / units, np.array([True])
     if not measured.any():
@@ -284,17 +294,24 @@ def _plausibility(problem: Problem, shifter: Shifter, estimate: _Estimate) -> di
     }
 
 
-def _geometry(problem: Problem, shifter: Shifter, amplitudes: Array) -> dict[str, Any]:
-    """The path along which the systematic moves the fit as it grows to the value needed."""
-    hypothesis = shifter.hypothesis
-    shifter.latest = shifter.origin[0].x
+def _track(problem: Problem, shifter: Shifter, amplitudes: Array) -> list[Caused]:
+    """What the systematic does to the fit as it grows to the value needed. Each fit may begin where the last ended."""
+    hypothesis, steps = shifter.hypothesis, list[Caused]()
     first = np.zeros(len(amplitudes)) if hypothesis.nested else hypothesis.search.lower
-    steps = [problem.caused_shift(shifter, first + part * (amplitudes - first)) for part in _TRACK]
-    track = np.array([np.zeros(len(problem.shift)), *(shift for shift, _ in steps)])
+    for part in _TRACK:
+        steps.append(
+            problem.caused_shift(shifter, first + part * (amplitudes - first), [each.fit for each in steps[-1:]])
+        )
+    return steps
+
+
+def _geometry(problem: Problem, steps: Sequence[Caused]) -> dict[str, Any]:
+    """The path along which the systematic moves the fit, and where it points."""
+    track = np.array([np.zeros(len(problem.shift)), *(step.shift for step in steps)])
     return {
         "track": track[np.isfinite(track).all(axis=1)],
-        "angle_deg": angle_between(problem.shift, steps[-1][0], problem.covariance),
-        "chi2_left": steps[-1][1],
+        "angle_deg": angle_between(problem.shift, steps[-1].shift, problem.covariance),
+        "chi2_left": steps[-1].left,
     }
 
 

@@ -1,56 +1,72 @@
 """Which parameters two results are compared in."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.analysis import Analysis
-from ..bridge.pipeline import Outputs, Pipeline
 from ..errors import FisherBiasError, suggest
-from ..formats.names import standard_name, with_derived
+from ..formats.names import our_names, standard_name, with_derived
 from ..formats.posteriors import Posterior
+from ..inference.differences import jacobian_within
+from ..inference.gaussian import SINGULAR_IN_SAMPLES, modes_of
+from ..likelihood.pipeline import Outputs
+from ..model import Model
 
 # In this order, the first independent ones make a basis in which lensing posteriors are near Gaussian.
 _PREFERRED = ("S8", "omegam", "w", "wa", "ns", "H0", "omegab", "mnu", "omk", "sigma8", "ombh2", "omch2", "logA", "As")
 # A parameter counts as constrained below this ratio of posterior to prior σ. Lensing always measures S8 and Ωm.
 _CONSTRAINED = {"S8": 0.6, "omegam": 0.6}
 _OTHERS_CONSTRAINED = 0.4
+_STEP = 1e-3  # of a prior's width
+_EMULATOR_NOISE = 1e-9  # an emulated constant still moves by this share of itself
 
 
-def quantities(pipeline: Pipeline, points: Array, outputs: Outputs) -> dict[str, Array]:
-    """Everything that can be compared, at a pipeline's points: under the input's names, ours, and derived from them."""
-    own = dict(zip(pipeline.sampled, points.T, strict=False)) | dict(
-        zip(pipeline.derived_names, outputs.derived.T, strict=True)
+def quantities(model: Model, points: Array, outputs: Outputs) -> dict[str, Array]:
+    """Everything that can be compared, at a model's points: under the input's names, ours, and derived from them."""
+    own = dict(zip(model.sampled, points.T, strict=False)) | dict(
+        zip(model.output_names, outputs.derived.T, strict=True)
     )
-    return with_derived(pipeline.constants | dict(zip(pipeline.standard_names, own.values(), strict=True)) | own)
+    ours = _standard_names(tuple(own), tuple(model.centre[: len(model.sampled)]))
+    return with_derived(model.structure.constants | dict(zip(ours, own.values(), strict=True)) | own)
 
 
-def quantity_table(names: Sequence[str], pipeline: Pipeline, points: Array, outputs: Outputs) -> Array:
+@lru_cache(maxsize=8)
+def _standard_names(names: tuple[str, ...], fiducial: tuple[float, ...]) -> list[str]:
+    """Our name for each of `names`, of which the first have these `fiducial` values."""
+    return our_names(names, {}, dict(zip(names, fiducial, strict=False)))
+
+
+def quantity_table(names: Sequence[str], model: Model, points: Array, outputs: Outputs) -> Array:
     """The named quantities, shape (points, names)."""
-    values = quantities(pipeline, points, outputs)
+    values = quantities(model, points, outputs)
     return np.column_stack([values[name] for name in names])
 
 
-def gradients(analysis: Analysis, pipeline: Pipeline, point: Array) -> tuple[dict[str, float], dict[str, Array]]:
+def gradients(model: Model, point: Array) -> tuple[dict[str, float], dict[str, Array]]:
     """Every quantity's value at a point of the sampled parameters, and the gradients of those that vary."""
-    prior = analysis.prior
-    steps = 1e-3 * np.minimum(prior.width, 10 * np.abs(point) + 1)
-    steps = np.where(prior.region.contains(point + np.diag(steps)), steps, -steps)
-    points = np.vstack([point, point + np.diag(steps)])
-    values = {name: v for name, v in quantities(pipeline, points, pipeline(points)).items() if np.ndim(v)}
-    # An emulated constant still moves in its last digits.
-    changes = {name: np.where(np.abs(v[1:] - v[0]) > 1e-9 * abs(v[0]), v[1:] - v[0], 0) for name, v in values.items()}
-    return {name: v[0] for name, v in values.items()}, {name: c / steps for name, c in changes.items() if c.any()}
+    values = {
+        name: v[0] for name, v in quantities(model, point[None], model.evaluate(point[None])).items() if np.ndim(v)
+    }
+    names, prior = [name for name, value in values.items() if np.isfinite(value)], model.prior
+
+    def table(points: Array) -> Array:
+        return quantity_table(names, model, points, model.evaluate(points, tolerant=True))
+
+    # A prior may be far wider than the range over which a quantity is linear.
+    steps = _STEP * np.minimum(prior.width, 10 * np.abs(point) + 1)
+    slopes = jacobian_within(prior.region, table, point, steps, prior.names, order=1, noise=_EMULATOR_NOISE)
+    return values, {name: row for name, row in zip(names, slopes, strict=True) if row.any()}
 
 
-def compared_by_default(analysis: Analysis) -> list[str]:
+def compared_by_default(model: Model) -> list[str]:
     """The sampled cosmological parameters, or without any all sampled ones, but for those that are periodic."""
-    linear = ~np.isin(np.arange(len(analysis.names)), list(analysis.prior.periods))
+    linear = ~np.isin(np.arange(len(model.names)), list(model.prior.periods))
     if not linear.any():
         raise FisherBiasError("Every sampled parameter is periodic, so there is none to compare. Sample another.")
-    cosmological = linear & analysis.exact.is_cosmological
-    return np.compress(cosmological if cosmological.any() else linear, analysis.names).tolist()
+    cosmological = linear & model.is_cosmological
+    return np.compress(cosmological if cosmological.any() else linear, model.names).tolist()
 
 
 def choose_compared(
@@ -58,14 +74,14 @@ def choose_compared(
     sides: Sequence[Posterior],
     slopes: dict[str, Array],
     covariance: Array,
-    analysis: Analysis,
+    model: Model,
 ) -> tuple[str, ...]:
     """The `requested` parameters, checked, or else an independent set of those that every side constrains.
 
     `slopes` are the gradients of our quantities, and `covariance` is our own posterior's.
     """
     # The difference of two angles is no shift: 0.05 and 6.2 are neighbours.
-    periodic = [analysis.names[index] for index in analysis.prior.periods]
+    periodic = [model.names[index] for index in model.prior.periods]
     if requested:
         names = [name if name in slopes else "H0" if name == "h0" else standard_name(name) for name in requested]
         for name in names:
@@ -88,7 +104,7 @@ def choose_compared(
         if not _independent(names, sides, slopes, covariance):
             raise FisherBiasError(f"{', '.join(names)} are not independent: one follows from the others. Leave it out.")
         return tuple(names)
-    cosmological = compared_by_default(analysis)
+    cosmological = compared_by_default(model)
     if not sides:
         return tuple(cosmological)
     shared = [
@@ -107,7 +123,7 @@ def choose_compared(
     chosen: list[str] = []
     for name in shared:
         ours = slopes[name] @ covariance @ slopes[name] < _CONSTRAINED.get(name, _OTHERS_CONSTRAINED) ** 2 * np.sum(
-            (slopes[name] * analysis.prior.spread) ** 2
+            (slopes[name] * model.prior.spread) ** 2
         )
         # Once S8 and Ωm are in, other forms of the amplitude and densities would only add curvature.
         redundant = name in _PREFERRED[_PREFERRED.index("sigma8") :] or name == "As_1e9"
@@ -124,11 +140,8 @@ def choose_compared(
 
 def _independent(names: Sequence[str], sides: Sequence[Posterior], slopes: dict[str, Array], covariance: Array) -> bool:
     gradient = np.array([slopes[name] for name in names])
-    for matrix in (gradient @ covariance @ gradient.T, *(side.marginal(names)[1] for side in sides)):
-        scale = np.sqrt(matrix.diagonal())
-        if np.linalg.eigvalsh(matrix / np.outer(scale, scale))[0] < 1e-7:
-            return False
-    return True
+    matrices = (gradient @ covariance @ gradient.T, *(side.marginal(names)[1] for side in sides))
+    return not any(modes_of(matrix, SINGULAR_IN_SAMPLES).singular.any() for matrix in matrices)
 
 
 def effective_parameters(gradient: Array, covariance: Array, prior_spread: Array) -> float:

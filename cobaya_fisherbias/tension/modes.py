@@ -2,23 +2,22 @@
 
 import numpy as np
 
-from ..bridge.analysis import Analysis
-from ..bridge.workers import parallel_map
 from ..inference.least_squares import Minimum, Objective, minimise
 from ..inference.region import fixed_points
-from ..lensing.nuisance import ALIGNMENTS, needs_one_loop
+from ..model import Model
+from ..parallel import parallel_map
 
 # TATT's two amplitudes and two slopes each enter with either sign. This many starts try most of the combinations.
 _STARTS = 16
 _SCOUTING = 0.05  # in χ²: enough to tell which minimum is deepest, and only that one is then refined
 
 
-def deepest_minimum(objective: Objective, found: Minimum, analysis: Analysis) -> Minimum:
+def deepest_minimum(objective: Objective, found: Minimum, model: Model) -> Minimum:
     """`found`, or a deeper minimum that a start elsewhere in the priors of those parameters leads to."""
-    plain, prior = [analysis.plain_name(name) for name in analysis.names], objective.prior
-    if not any(map(needs_one_loop, plain)):
+    parameters, prior = [model.parameter(name) for name in model.names], objective.prior
+    if not any(each.one_loop for each in parameters):
         return found
-    varied = np.array([needs_one_loop(name) or name in ALIGNMENTS for name in plain])
+    varied = np.array([each.one_loop or each.family == "intrinsic_alignment" for each in parameters])
     starts = np.tile(found.x, (_STARTS, 1))
     starts[:, varied] = prior.mean[varied] + prior.width[varied] * (fixed_points(_STARTS, varied.sum()) - 0.5)
     starts = np.clip(starts, prior.lower, prior.upper)

@@ -4,44 +4,56 @@
 *From a shift*: Q = (δ − s(ψ))ᵀ Σ⁻¹ (δ − s(ψ)).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
+from ..formats.posteriors import Posterior
 from ..inference.gaussian import inverse, significance
 from ..inference.least_squares import Minimum, Objective, minimise
 from ..inference.prior import Prior
-from .hypothesis import Hypothesis
-from .shifts import Frame, Shifter
+from .shifts import Caused, Frame, Shifter
+from .ties import Tie, root_precision
 
-
-def root_precision(precision: Array) -> Array:
-    """W with |v W|² = vᵀ precision v."""
-    scale = np.sqrt(np.abs(precision.diagonal())) + 1e-300
-    values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
-    return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+# A fit that ends at this gain in χ² leaves a value within 0.1σ. That is enough for a start, an interval or a tension.
+ROUGH_GAIN = 0.01
+# The drift is known at the reference and at the observed shift. It is extrapolated to at most this multiple of that.
+_DRIFT_REACH = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Tie:
-    """The reference as it acts on our fit: a Gaussian in the compared parameters, and `prior` with any pinned."""
+class Sides:
+    """Observed: a posterior, a `shift`, or neither for the file's own data. Reference: a posterior, or the fiducial."""
 
-    centre: Array
-    root: Array
-    prior: Prior
+    observed: Posterior | None = None
+    shift: Mapping[str, float] | None = None
+    reference: Posterior | None = None
+    on: Sequence[str] | None = None
 
-    def objective(self, frame: Frame, hypothesis: Hypothesis, data: Array, amplitudes: Prior) -> Objective:
-        """Q over θ and the amplitudes, for the whitened `data`."""
+    @property
+    def posteriors(self) -> list[Posterior]:
+        return [side for side in (self.observed, self.reference) if side is not None]
 
-        def residuals(points: Array) -> Array:
-            white, compared = frame.compared(points, hypothesis)
-            return np.hstack([white - data, (compared - self.centre) @ self.root])
+    @property
+    def is_data(self) -> bool:
+        """Whether the observed side is the fit to the input's own data."""
+        return not (self.observed or self.shift)
 
-        return Objective(
-            residuals, self.prior.extended(amplitudes), hypothesis.costs, noisy=hypothesis.pipeline.is_noisy
-        )
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """What an earlier framing of the same sides has found, for the next to begin from.
+
+    That is the compared `names`, and the points that fit the `observed` side and agree with the `reference`. Other
+    minima are looked for only once, after which `has_tried_modes` is true.
+    """
+
+    names: tuple[str, ...] = ()
+    observed: Array | None = None
+    reference: Array | None = None
+    has_tried_modes: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +61,8 @@ class Problem:
     """What is to be explained: the `shift` δ in the compared parameters, with the two sides' covariances.
 
     `before` is Q without a systematic and `floor` the value at which no tension is left. An `observed_covariance` that
-    `is_ours` comes from this analysis's Fisher matrix. `visited` are points where the surrogate has to be right.
+    `is_ours` comes from this analysis's Fisher matrix. `visited` are the points of the sampled parameters at which its
+    numbers rest on the model, and `start` is where to begin in framing it again.
     `limits` holds the one-sided limit of each compared parameter whose best fit a bound or a wall stops.
     """
 
@@ -65,6 +78,7 @@ class Problem:
     floor: float
     visited: Array
     limits: dict[str, dict[str, float]]
+    start: Start
 
     @property
     def covariance(self) -> Array:
@@ -93,9 +107,9 @@ class Problem:
         """Starting values of the parameters that are fitted beside the amplitudes."""
         return np.zeros(0)
 
-    def caused_shift(self, shifter: Shifter, amplitudes: Array) -> tuple[Array, float]:
-        """The shift in the observed summary, and the Δχ² left in the fit."""
-        return shifter.shift(amplitudes)
+    def caused_shift(self, shifter: Shifter, amplitudes: Array, starts: Sequence[Array] = ()) -> Caused:
+        """What the systematic does to the observed summary. Its fit may begin at one of `starts`."""
+        return shifter.shift(amplitudes, starts)
 
     def refit(self, shifter: Shifter, amplitudes: Array, start: Array) -> Minimum | None:
         """The fit of the data alone once the analysis assumes these amplitudes; None without data."""
@@ -140,8 +154,8 @@ class DataProblem(Problem):
 
     def refit(self, shifter: Shifter, amplitudes: Array, start: Array) -> Minimum:
         held = replace(shifter.hypothesis.search, lower=amplitudes, upper=amplitudes)
-        untied = Tie(self.tie.centre, 0 * self.tie.root, shifter.hypothesis.analysis.prior)
-        return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), start, tolerance=0.01)
+        untied = Tie(self.tie.centre, 0 * self.tie.root, shifter.hypothesis.model.prior)
+        return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), start, tolerance=ROUGH_GAIN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,16 +171,18 @@ class ShiftProblem(Problem):
         if not self.drift.any():
             return shift
         along = inverse(self.covariance) @ self.shift
-        return shift + np.clip(shift @ along / (self.shift @ along), -1.5, 1.5)[..., None] * self.drift
+        return (
+            shift + np.clip(shift @ along / (self.shift @ along), -_DRIFT_REACH, _DRIFT_REACH)[..., None] * self.drift
+        )
 
-    def caused_shift(self, shifter: Shifter, amplitudes: Array) -> tuple[Array, float]:
-        shift, left = shifter.shift(amplitudes)
-        return self._with_drift(shift), left
+    def caused_shift(self, shifter: Shifter, amplitudes: Array, starts: Sequence[Array] = ()) -> Caused:
+        caused = shifter.shift(amplitudes, [*starts, self.anchor])
+        return caused._replace(shift=self._with_drift(caused.shift))
 
     def objective(self, shifter: Shifter, amplitudes: Prior) -> Objective:
         root = root_precision(inverse(self.covariance))
         return Objective(
-            lambda rows: np.array([self.caused_shift(shifter, row)[0] - self.shift for row in rows]) @ root,
+            lambda rows: np.array([self.caused_shift(shifter, row).shift - self.shift for row in rows]) @ root,
             amplitudes,
             noisy=True,
         )
@@ -174,5 +190,4 @@ class ShiftProblem(Problem):
     def rough(self, shifter: Shifter) -> Callable[[Array], Array]:
         """One Gauss-Newton step from the anchor stands for the fit. It is exact where the residual vanishes."""
         (gain, constant), root = shifter.tangent(self.anchor), root_precision(inverse(self.covariance))
-        shifter.latest = self.anchor
         return lambda rows: (self._with_drift(constant + shifter.noiseless(rows) @ gain.T) - self.shift) @ root

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..bridge.emulation import Emulation
-from ..bridge.workers import parallel_map
-from ..results.explanation import UNANSWERED, Candidate
+from ..model import Model
+from ..parallel import parallel_map
+from ..surrogate.emulation import Emulation
+from ..surrogate.verification import verify
+from ..systematics.emulating import training_points
+from ..systematics.hypothesis import Hypothesis
+from ..systematics.systematic import Systematic
 from .assessment import Assessment, Solutions, assess, without_answer
-from .framing import Framing
-from .hypothesis import Hypothesis
-from .problems import Problem
-from .verification import verify
+from .from_data import problem_from_data
+from .from_shift import problem_from_shift
+from .problems import Problem, Sides, Start
+from .result import UNANSWERED, Candidate
 
 _ROUNDS = 8  # of solving and training; a surrogate that can settle has mostly done so in half as many
 # A surrogate that was off by fewer σ than this found a minimum that is as good as any, so the next search starts there.
@@ -31,31 +35,41 @@ class Findings:
     notices: list[str]
 
 
-def search(framing: Framing, hypotheses: Sequence[Hypothesis], *, named: bool) -> Findings:
-    """Assess every hypothesis. One whose answer the surrogate never gets right is marked as unconverged."""
+def search(
+    emulation: Emulation, sides: Sides, systematics: Sequence[Systematic], start: Start, *, named: bool
+) -> Findings:
+    """Assess every systematic. One whose answer the surrogate never gets right is marked as unconverged."""
+    model = emulation.on_surrogate(emulation.model)
+    hypotheses = [Hypothesis(model, each) for each in systematics]
     for hypothesis in hypotheses:
-        hypothesis.tabulate_feedback()
+        hypothesis.prepare()
     # The largest go first, so that the cores finish together.
     pending = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
-    problem = framing()
+    problem = _frame(model, sides, start)
     found = _assess_all(problem, dict.fromkeys(pending, Solutions()), named=named)
     # The problem's own points are checked with the first answers: mostly all pass, and that saves runs.
-    problem_miss, *misses = _worst_misses(framing.emulation, [_points_of(problem), *_points_of_each(found, pending)])
+    problem_miss, *misses = _worst_misses(
+        emulation, [_points_of(emulation, problem), *_points_of_each(emulation, found, pending)]
+    )
     missed = {each: max(miss, problem_miss) for each, miss in zip(pending, misses, strict=True) if miss or problem_miss}
     if problem_miss:
-        problem, problem_miss = _settle(framing)
+        problem, problem_miss = _settle(emulation, sides, problem)
     for _ in range(_ROUNDS):
         if not (pending := list(missed)):
             break
         starts = {each: found[each].solutions if missed[each] < _SAME_VALLEY else Solutions() for each in pending}
         found |= _assess_all(problem, starts, named=named)
-        misses = _worst_misses(framing.emulation, _points_of_each(found, pending))
+        misses = _worst_misses(emulation, _points_of_each(emulation, found, pending))
         missed = {each: miss for each, miss in zip(pending, misses, strict=True) if miss}
     for hypothesis, miss in missed.items():
         words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
         found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
     candidates = [each.candidate for each in sorted(found.values(), key=_rank)]
     return Findings(problem, candidates, _doubts(problem, problem_miss))
+
+
+def _frame(model: Model, sides: Sides, start: Start) -> Problem:
+    return (problem_from_data if sides.is_data else problem_from_shift)(model, sides, start)
 
 
 def _assess_all(
@@ -65,14 +79,22 @@ def _assess_all(
     return dict(zip(starts, found, strict=True))
 
 
-def _points_of_each(found: Mapping[Hypothesis, Assessment], wanted: Sequence[Hypothesis]) -> list[tuple[Array, float]]:
+def _points_of_each(
+    emulation: Emulation, found: Mapping[Hypothesis, Assessment], wanted: Sequence[Hypothesis]
+) -> list[tuple[Array, float]]:
     """Each candidate's points, and by how many σ it trails the best."""
     best = min(each.value for each in found.values())
-    return [(found[each].visited, np.sqrt(found[each].value - best)) for each in wanted]
+    size, groups = len(emulation.model.names), []
+    for hypothesis in wanted:
+        each = found[hypothesis]
+        visited = training_points(emulation, hypothesis, np.reshape(each.visited, (-1, size + len(hypothesis.terms))))
+        fitted = emulation.padded(np.reshape(each.fitted, (-1, size)))
+        groups.append((np.vstack([visited, fitted]), np.sqrt(each.value - best)))
+    return groups
 
 
-def _points_of(problem: Problem) -> tuple[Array, float]:
-    return problem.visited, max(problem.tension - _DECISIVE, 0)
+def _points_of(emulation: Emulation, problem: Problem) -> tuple[Array, float]:
+    return emulation.padded(problem.visited), max(problem.tension - _DECISIVE, 0)
 
 
 def _worst_misses(emulation: Emulation, groups: Sequence[tuple[Array, float]]) -> list[float]:
@@ -83,11 +105,11 @@ def _worst_misses(emulation: Emulation, groups: Sequence[tuple[Array, float]]) -
     return [float(part.max(initial=0)) for part in np.split(misses, np.cumsum(sizes)[:-1])]
 
 
-def _settle(framing: Framing) -> tuple[Problem, float]:
+def _settle(emulation: Emulation, sides: Sides, problem: Problem) -> tuple[Problem, float]:
     """The problem on a surrogate that is right at its fits or, failing that, also the error that remains."""
     for _ in range(_ROUNDS):
-        problem = framing()
-        (miss,) = _worst_misses(framing.emulation, [_points_of(problem)])
+        problem = _frame(problem.frame.assumed.model, sides, problem.start)
+        (miss,) = _worst_misses(emulation, [_points_of(emulation, problem)])
         if not miss:
             break
     return problem, miss

@@ -3,14 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..inference.derivatives import differentiate, rough_errors
 from ..inference.least_squares import Minimum, Objective, jacobian_at, laplace, minimise
+from ..inference.linear_fit import LinearFit
 from ..inference.prior import Prior, positive_part
+from ..systematics.hypothesis import Hypothesis
 from .comparison import quantity_table
-from .hypothesis import Hypothesis
+
+# The gain in χ² at which a fit ends. Shifts are differenced, so they need far more than their errors would suggest:
+# these leave 0.003σ, or 0.03σ where the theory code's noise allows no better.
+_SMOOTH_GAIN, _NOISY_GAIN = 1e-5, 1e-3
+_LINEAR_RANGE = 30  # in σ: the distance over which a model counts as linear, in choosing a derivative's step
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +37,16 @@ class Frame:
     def compared(self, points: Array, hypothesis: Hypothesis | None = None) -> tuple[Array, Array]:
         """The whitened model vectors and the compared parameters at points."""
         hypothesis = hypothesis or self.assumed
-        outputs, analysis = hypothesis(points), hypothesis.analysis
-        return analysis.whiten(outputs.vectors), quantity_table(self.names, hypothesis.pipeline, points, outputs)
+        outputs, model = hypothesis(points), hypothesis.extended
+        return model.whiten(outputs.vectors), quantity_table(self.names, model, points, outputs)
+
+
+class Caused(NamedTuple):
+    """What a systematic does to a fit: the `shift` of the compared parameters, the Δχ² `left`, and the `fit` itself."""
+
+    shift: Array
+    left: float
+    fit: Array
 
 
 def _edge_terms(prior: Prior, points: Array) -> Array:
@@ -41,12 +57,14 @@ def _edge_terms(prior: Prior, points: Array) -> Array:
 
 
 class Shifter:
-    """s(ψ) = fit[m(θ_ref, ψ)] − fit[m(θ_ref, ψ_assumed)], in the compared parameters."""
+    """s(ψ) = fit[m(θ_ref, ψ)] − fit[m(θ_ref, ψ_assumed)], in the compared parameters.
+
+    No answer depends on an earlier call.
+    """
 
     def __init__(self, frame: Frame, hypothesis: Hypothesis):
         self.frame, self.hypothesis = frame, hypothesis
-        self._prior, self._size = hypothesis.analysis.prior, len(frame.reference)
-        self.latest = frame.reference
+        self._prior, self._size = hypothesis.model.prior, len(frame.reference)
 
     @cached_property
     def _opaque(self) -> Array:
@@ -66,10 +84,8 @@ class Shifter:
         return np.hstack([white, points @ self._opaque.T]), compared
 
     def _assumed_model(self, points: Array) -> Array:
-        analysis = self.hypothesis.analysis
-        return np.hstack(
-            [analysis.whiten(self.frame.assumed(points).vectors), points @ self._opaque[:, : self._size].T]
-        )
+        model = self.hypothesis.model
+        return np.hstack([model.whiten(self.frame.assumed(points).vectors), points @ self._opaque[:, : self._size].T])
 
     def noiseless(self, amplitudes: Array) -> Array:
         """The whitened vectors m(θ_ref, ψ), one a row of `amplitudes`."""
@@ -86,7 +102,7 @@ class Shifter:
             misfit = self._assumed_model(points) - data
             return np.hstack([misfit, _edge_terms(self._prior, points)]) if centred else misfit
 
-        return Objective(residuals, self._prior, noisy=self.frame.assumed.pipeline.is_noisy)
+        return Objective(residuals, self._prior, noisy=self.frame.assumed.extended.is_noisy)
 
     def fit(self, data: Array, start: Array) -> tuple[Minimum, Array]:
         """The fit to a whitened vector, and its compared parameters."""
@@ -95,7 +111,9 @@ class Shifter:
             start = np.clip(
                 start, self._prior.lower + 1e-4 * self._prior.width, self._prior.upper - 1e-4 * self._prior.width
             )
-        minimum = minimise(objective, start, tolerance=1e-3 if objective.noisy else 1e-5, max_iterations=40)
+        minimum = minimise(
+            objective, start, tolerance=_NOISY_GAIN if objective.noisy else _SMOOTH_GAIN, max_iterations=40
+        )
         return minimum, self.frame.compared(minimum.x[None])[1][0]
 
     @cached_property
@@ -103,58 +121,65 @@ class Shifter:
         """The fit without any systematic."""
         return self.fit(self.clean(self.frame.reference), self.frame.reference)
 
-    def shift(self, amplitudes: Array) -> tuple[Array, float]:
-        """s(ψ), and the Δχ² that the systematic leaves in the fit. NaN where the model cannot go."""
-        data = self.noiseless(amplitudes[None])[0]
+    def shift(self, amplitudes: Array, starts: Sequence[Array] = ()) -> Caused:
+        """s(ψ), from a fit that begins at the best of `starts` and the `origin`. NaN where the model cannot go."""
+        data, origin = self.noiseless(amplitudes[None])[0], self.origin[0]
         if np.isnan(data).any():
-            return np.full(len(self.frame.names), np.nan), np.nan
-        minimum, compared = self.fit(data, self.latest)
-        self.latest = minimum.x
-        return compared - self.origin[1], max(minimum.value - self.origin[0].value, 0.0)
-
-    def _linearise(self, model: Objective, point: Array, scale: Array) -> Array:
-        return jacobian_at(model, point, model.residuals(point[None])[0], scale)
+            return Caused(np.full(len(self.frame.names), np.nan), np.nan, origin.x)
+        points = np.array([origin.x, *starts])
+        best = self.objective(data, centred=self.frame.centred).evaluate(points)[1].argmin() if len(starts) else 0
+        minimum, compared = self.fit(data, points[best])
+        return Caused(compared - self.origin[1], max(minimum.value - origin.value, 0.0), minimum.x)
 
     def tangent(self, point: Array) -> tuple[Array, Array]:
         """(K, c): to first order about `point`, the fit to a whitened vector d has the shift c + K d."""
-        size, scale = len(self.frame.names), self._scale
         both = Objective(
             lambda x: np.hstack([self.frame.compared(x)[1], self._assumed_model(x)]),
             self._prior,
-            noisy=self.frame.assumed.pipeline.is_noisy,
+            noisy=self.frame.assumed.extended.is_noisy,
         )
-        gradient, jacobian = np.split(self._linearise(both, point, scale), [size])
+        here, size = both.residuals(point[None])[0], len(self.frame.names)
+        scale = np.minimum(
+            self._prior.width, _LINEAR_RANGE * np.sqrt(laplace(self.origin[0], self._prior)[1].diagonal())
+        )
+        gradient, jacobian = np.split(jacobian_at(both, point, here, scale), [size])
         precision, pull = self._prior.quadratic(point, broad=True)
-        covariance = self._covariance(precision + jacobian.T @ jacobian, point)
-        gain = gradient @ covariance @ jacobian.T
-        here = both.residuals(point[None])[0]
-        return gain, here[:size] - self.origin[1] + gradient @ covariance @ pull - gain @ here[size:]
-
-    @cached_property
-    def _scale(self) -> Array:
-        return np.minimum(self._prior.width, 30 * np.sqrt(laplace(self.origin[0], self._prior)[1].diagonal()))
+        fit = LinearFit.from_covariance(self._covariance(precision + jacobian.T @ jacobian, point), gradient)
+        gain = fit.bias(jacobian.T)
+        return gain, here[:size] - self.origin[1] + fit.bias(pull) - gain @ here[size:]
 
     def _covariance(self, precision: Array, point: Array) -> Array:
-        return laplace(
-            replace(self.origin[0], x=point, precision=precision, gradient=np.zeros(len(point))), self._prior
-        )[1]
+        """That of the Gaussian which peaks at `point`, within the prior's bounds and walls."""
+        peak = replace(self.origin[0], x=point, precision=precision, gradient=np.zeros(len(point)))
+        return laplace(peak, self._prior)[1]
 
     def response(self, amplitudes: Array) -> tuple[Array, Array, Array]:
-        """Eq. 14 with derivatives at (θ_ref, ψ): the response R, the shift at ψ = 0, and the compared covariance."""
-        size, search = len(self.frame.names), self.hypothesis.search
-        point = np.append(self.frame.reference, amplitudes)
-        both = Objective(
-            lambda x: np.hstack(self._true_model(x)[::-1]),
-            self._prior.extended(search),
-            noisy=self.hypothesis.pipeline.is_noisy,
+        """Eq. 14 with derivatives at (θ_ref, ψ): the response R, the shift at ψ = 0, and the compared covariance.
+
+        The derivatives are a forecast's, and are checked in the same way, by their effect on the errors and biases.
+        """
+        reference, size, compared = self.frame.reference, self._size, len(self.frame.names)
+        prior, prior_precision = (
+            self._prior.extended(self.hypothesis.search),
+            self._prior.quadratic(reference, broad=True)[0],
         )
-        gradient, jacobian = np.split(self._linearise(both, point, np.append(self._scale, search.spread)), [size])
-        theta, psi = jacobian[:, : self._size], jacobian[:, self._size :]
-        covariance = self._covariance(
-            self._prior.quadratic(self.frame.reference, broad=True)[0] + theta.T @ theta, self.frame.reference
-        )
-        gradient = gradient[:, : self._size]
-        gain = gradient @ covariance @ theta.T
+
+        def linear_fit(jacobian: Array) -> tuple[LinearFit, Array, Array]:
+            theta, psi = jacobian[compared:, :size], jacobian[compared:, size:]
+            covariance = self._covariance(prior_precision + theta.T @ theta, reference)
+            return LinearFit.from_covariance(covariance, jacobian[:compared, :size]), theta, psi
+
+        def summary(jacobian: Array) -> tuple[Array, Array]:
+            fit, theta, psi = linear_fit(jacobian)
+            return fit.sigma, fit.bias(theta.T @ psi @ amplitudes)
+
+        def errors(jacobian: Array) -> Array:
+            return rough_errors(jacobian[compared:].T @ jacobian[compared:], prior_precision, prior)
+
+        point = np.append(reference, amplitudes)
+        found = differentiate(lambda x: np.hstack(self._true_model(x)[::-1]), point, prior, errors, summary)
+        fit, theta, psi = linear_fit(found.jacobian)
         # A model that is not nested differs from the assumed one at every amplitude.
-        gap = self.noiseless(amplitudes[None])[0] - psi @ amplitudes - self.clean(self.frame.reference)
-        return gain @ psi, np.zeros(size) if self.hypothesis.nested else gain @ gap, gradient @ covariance @ gradient.T
+        gap = found.value[compared:] - psi @ amplitudes - self.clean(reference)
+        offset = np.zeros(compared) if self.hypothesis.nested else fit.bias(theta.T @ gap)
+        return fit.bias(theta.T @ psi), offset, fit.covariance

@@ -8,12 +8,22 @@ import numpy as np
 from ..arrays import Array
 from ..inference.least_squares import Minimum, Objective, laplace, minimise
 from ..inference.prior import Prior
-from .problems import Problem
+from .problems import ROUGH_GAIN, Problem
 from .shifts import Shifter
 
-# A spike in n(z), such as DES Y3's at z = 3, roughens Q as a shift or a stretch moves it across the redshift nodes. A
-# search that stalls there goes on to this gain in χ², which moves a value by 0.1σ.
-_ROUGH_TOLERANCE = 0.01
+# Between solutions that fit equally well, the one nearer to the assumed model wins. This much χ² for each typical size
+# squared decides only such ties.
+_PREFER_SMALL = 0.01
+# The scan of one or two amplitudes: its points on each axis, and its reach of ±sinh(3) = ±10 typical sizes.
+_SCAN_POINTS, _SCAN_REACH, _SCAN_DIPS = {1: 41, 2: 11}, 3, 3
+_DISTINCT = 4.0  # in χ²: minima more than 2σ apart are two
+# The rough objective refits to first order only, so a minimum that it puts this much higher, as a factor and in χ², may
+# still prove the deepest. The quadratic that looks for valleys is rougher again, and gets twice the room in distance.
+_RIVAL_FACTOR, _RIVAL_MARGIN = 2, 25.0
+_VALLEY_FACTOR, _VALLEY_MARGIN = _RIVAL_FACTOR**2, 4 * _RIVAL_MARGIN
+_VALLEY_STEP = 0.2  # of the typical size: small beside the distance between valleys, and far above rounding
+_WORTH_ANOTHER_ROUND = 1.0  # in χ²: a search for valleys that gains less has found none
+_NEAR_ONE = (0.7, 1.4)  # from a rise in χ² in this range, a parabola finds the end of an interval to a few percent
 
 
 def solve(problem: Problem, shifter: Shifter, amplitudes: Prior, starts: Sequence[Array] = ()) -> list[Minimum]:
@@ -24,46 +34,49 @@ def solve(problem: Problem, shifter: Shifter, amplitudes: Prior, starts: Sequenc
     objective, lead = problem.objective(shifter, amplitudes), len(problem.lead)
     starts = starts or [np.append(problem.lead, start) for start in _starts(problem, shifter, amplitudes)]
     found = [_descend(objective, start) for start in starts]
-    # Between solutions that fit equally well, the one nearer to the assumed model wins.
-    return sorted(found, key=lambda m: m.value + 0.01 * np.sum((m.x[lead:] / amplitudes.spread) ** 2))
+    return sorted(found, key=lambda m: m.value + _PREFER_SMALL * np.sum((m.x[lead:] / amplitudes.spread) ** 2))
 
 
 def _descend(objective: Objective, start: Array) -> Minimum:
-    found = minimise(objective, start, tolerance=1e-3)
-    return found if found.converged else minimise(objective, found.x, tolerance=_ROUGH_TOLERANCE)
+    found = minimise(objective, start)
+    # A spike in n(z), such as DES Y3's at z = 3, roughens Q as a shift or a stretch moves it across the redshift nodes.
+    return found if found.converged else minimise(objective, found.x, tolerance=ROUGH_GAIN)
 
 
 def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array]:
     """Up to two separate minima of the rough objective. Alignments and feedback can have more than one."""
     rough, start = (
-        Objective(problem.rough(shifter), amplitudes, noisy=shifter.hypothesis.pipeline.is_noisy),
+        Objective(problem.rough(shifter), amplitudes, noisy=shifter.hypothesis.extended.is_noisy),
         shifter.hypothesis.start,
     )
     seeds = [start, -start] if start.any() else [start]
-    if len(start) <= 2 and not shifter.hypothesis.pipeline.is_heavy:
+    if len(start) <= 2 and not shifter.hypothesis.extended.is_heavy:
         # Densest near the assumed value.
         axes = np.clip(
-            amplitudes.spread[:, None] * np.sinh(np.linspace(-3, 3, 41 if len(start) == 1 else 11)),
+            amplitudes.spread[:, None] * np.sinh(np.linspace(-_SCAN_REACH, _SCAN_REACH, _SCAN_POINTS[len(start)])),
             amplitudes.lower[:, None],
             amplitudes.upper[:, None],
         )
         grid = np.unique(np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(start)), axis=0)
         values = rough.evaluate(grid)[1]
         dips = np.flatnonzero((values < np.append(np.inf, values[:-1])) & (values <= np.append(values[1:], np.inf)))
-        seeds += list(grid[dips[np.argsort(values[dips])[:3]]])
+        seeds += list(grid[dips[np.argsort(values[dips])[:_SCAN_DIPS]]])
     found: list[Minimum] = []
     for _ in range(len(start) + 1):
         before = found[0].value if found else np.inf
         # A valley that is only extrapolated may lie where the model cannot go.
         seeds = [seed for seed in seeds if not found or np.isfinite(rough.evaluate(seed[None])[1][0])]
-        found += [minimise(rough, seed, tolerance=0.01, max_iterations=25) for seed in seeds]
+        found += [minimise(rough, seed, tolerance=ROUGH_GAIN, max_iterations=25) for seed in seeds]
         found.sort(key=lambda m: m.value)
-        if len(start) <= 2 or shifter.hypothesis.pipeline.is_heavy or found[0].value > before - 1:
+        if len(start) <= 2 or shifter.hypothesis.extended.is_heavy or found[0].value > before - _WORTH_ANOTHER_ROUND:
             break
         seeds = _other_valleys(rough, found[0])
     best = found[0]
     rivals = [
-        m for m in found if (m.x - best.x) @ best.precision @ (m.x - best.x) > 4 and m.value < 2 * best.value + 25
+        m
+        for m in found
+        if (m.x - best.x) @ best.precision @ (m.x - best.x) > _DISTINCT
+        and m.value < _RIVAL_FACTOR * best.value + _RIVAL_MARGIN
     ]
     return [best.x, *(rival.x for rival in rivals[:1])]
 
@@ -71,7 +84,7 @@ def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array
 def _other_valleys(rough: Objective, best: Minimum) -> list[Array]:
     """Rival minima along single amplitudes, with the residuals taken as quadratic in each, as they are in b2."""
     prior, seeds = rough.prior, []
-    steps = np.diag(0.2 * prior.spread * np.where(best.x < (prior.lower + prior.upper) / 2, 1, -1))
+    steps = np.diag(_VALLEY_STEP * prior.spread * np.where(best.x < (prior.lower + prior.upper) / 2, 1, -1))
     here, *moved = rough.residuals(best.x + np.vstack([0 * best.x, steps, 2 * steps]))
     for index, (step, near, far) in enumerate(zip(steps, moved, moved[len(steps) :], strict=False)):
         bend = (far - 2 * near + here) / 2
@@ -80,7 +93,9 @@ def _other_valleys(rough: Objective, best: Minimum) -> list[Array]:
         powers = t[:, None] ** np.arange(3)
         values = np.sum(powers @ (terms @ terms.T) * powers, axis=1)
         dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
-        seeds += [best.x + t[i] * step for i in dips if abs(t[i]) > 0.5 and values[i] < 4 * here @ here + 100]
+        # A dip within half a step is the valley that we are in.
+        highest = _VALLEY_FACTOR * here @ here + _VALLEY_MARGIN
+        seeds += [best.x + t[i] * step for i in dips if abs(t[i]) > 0.5 and values[i] < highest]
     return seeds
 
 
@@ -111,10 +126,10 @@ def profile_interval(objective: Objective, best: Minimum, sigma: float) -> tuple
             held = replace(prior, lower=np.append(prior.lower[:-1], value), upper=np.append(prior.upper[:-1], value))
             if not np.isfinite(objective.evaluate(np.append(start[:-1], value)[None])[1][0]):
                 break
-            found = minimise(replace(objective, prior=held), start, tolerance=0.01)
+            found = minimise(replace(objective, prior=held), start, tolerance=ROUGH_GAIN)
             rise, start = max(found.value - best.value, 0.1), found.x
             distance = abs(value - best.x[-1]) / np.sqrt(rise)
-            if 0.7 < rise < 1.4 or value in (prior.lower[-1], prior.upper[-1]):
+            if _NEAR_ONE[0] < rise < _NEAR_ONE[1] or value in (prior.lower[-1], prior.upper[-1]):
                 break
         ends.append(float(np.clip(best.x[-1] + sign * distance, prior.lower[-1], prior.upper[-1])))
     return ends[0], ends[1]

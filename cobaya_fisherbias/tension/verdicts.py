@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..results.explanation import TENSION_THRESHOLD
 from .problems import Problem, ShiftProblem
+from .result import TENSION_THRESHOLD
 
 IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit
 
@@ -38,7 +38,7 @@ def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
     if distance > IMPLAUSIBLE:
         return "implausible", f"Implausible: needs a value {distance:.1f}σ from its prior."
     # With the data at hand a misfit is part of the evidence. Without them, it is what its authors would have seen.
-    points = len(problem.frame.assumed.analysis.data)
+    points = len(problem.frame.assumed.model.data)
     if isinstance(problem, ShiftProblem) and points and numbers["chi2_left"] > IMPLAUSIBLE * (2 * points) ** 0.5:
         return "noticed", f"Gives the shift, but would have been noticed: Δχ² = {numbers['chi2_left']:.0f} in the fit."
     return "explains", "Could explain it" + (f", at {distance:.1f}σ from its prior." if distance > 2 else ".")

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import FisherBiasError
-from ..names import STANDARD, standard_name
+from ...parameters import STANDARD
+from ..names import standard_name
 from .burn_in import first_rows, require_one_posterior
 from .files import read_record
 from .paths import chain_files, chain_root

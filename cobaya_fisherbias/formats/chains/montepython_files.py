@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import FisherBiasError
-from ..names import standard_name
-from ..physical import RANGES, is_physical
+from ..names import COMPARABLE, standard_name
+from ..physical import is_physical
 from ..tables import read_text
 from .paths import MONTEPYTHON_FILE
 from .record import Order, Record
@@ -61,7 +61,7 @@ def label_scale(name: str, label: str, typical: float) -> float:
     if found := _SCALE.match(label):
         scale = 10.0 ** int(found[1]) if found[1] else float(found[2])
         readings = [scale, 1 / scale, 1.0]
-    elif (found := _INCLUDED.match(label)) and ours in RANGES:
+    elif (found := _INCLUDED.match(label)) and ours in COMPARABLE:
         readings = [10.0 ** -int(found[1]) if found[1] else 1 / float(found[2]), 1.0]
     else:
         return 1.0

@@ -1,1 +1,0 @@
-"""The public Python functions, one module a command."""

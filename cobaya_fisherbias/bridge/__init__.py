@@ -1,1 +1,0 @@
-"""A Cobaya model as a vector function with priors: inner models, emulation and workers."""

@@ -1,1 +1,0 @@
-"""The five Cobaya classes: thin adapters."""

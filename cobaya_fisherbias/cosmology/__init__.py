@@ -1,0 +1,1 @@
+"""Distances, growth and P(k, z) as arrays on fixed nodes, and the protocol of what supplies them."""

@@ -1,0 +1,80 @@
+"""From a theory code's own tables to ours."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import brentq
+from scipy.special import spherical_jn
+
+from ..arrays import Array
+from ..errors import FisherBiasError
+from .grids import LN_K_STEP, onto_wavenumbers
+from .tables import C_KM_S
+
+# A table of the power: k in 1/Mpc, z, and P in Mpc³ of shape (z, k).
+PowerTable = tuple[Array, Array, Array]
+
+# Cobaya merges requested redshifts that are this near, and CLASS gets them with six digits.
+_SAME_Z = 2e-5
+# Below this k, in 1/Mpc, the power is near enough to a power law to be continued as one.
+_HIGHEST_K_MIN = 2e-3
+# A code may end its table a step short of the k_max that it was asked for.
+_LEAST_REACH = 0.9
+# f_K/χ differs from 1 by less than this only through the code's interpolation. That is |Ωk| below about 1e-5.
+_FLAT = 1e-6
+
+
+def require_covered(table: PowerTable, z_wanted: Array, k_max: float, what: str) -> None:
+    """Refuse a table that is malformed, or that lacks the redshifts or wavenumbers asked for."""
+    k, z, power = (np.asarray(part) for part in table)
+    if power.shape != (z.size, k.size) or np.any(np.diff(k) <= 0):
+        raise FisherBiasError(
+            f"{what} has shape {power.shape}, for {z.size} redshifts and {k.size} wavenumbers. Expected (k, z, P), "
+            "with k rising and P of shape (z, k)."
+        )
+    if (
+        z.min() > _SAME_Z
+        or z.max() < z_wanted[-1] * (1 - _SAME_Z)
+        or k[0] > _HIGHEST_K_MIN
+        or k[-1] < _LEAST_REACH * k_max
+    ):
+        raise FisherBiasError(
+            f"{what} covers z = {z.min():.3g} to {z.max():.3g} and k = {k[0]:.2g} to {k[-1]:.3g}/Mpc, but these data "
+            f"need z = 0 to {z_wanted[-1]:.3g} and k = {_HIGHEST_K_MIN:g} to {k_max:g}/Mpc. Extend the theory's range. "
+            "With a lower `k_max` for TwoPoint, the power is continued as a power law."
+        )
+
+
+def ln_power_table(table: PowerTable, z_wanted: Array, nodes: Array) -> Array:
+    """ln P, shape (`z_wanted`, `nodes`). The table's own redshifts are picked where it has them, and else splined."""
+    k, z, power = (np.asarray(part) for part in table)
+    rows = np.abs(z - z_wanted[:, None]).argmin(axis=1)
+    if np.all(np.abs(z[rows] - z_wanted) <= _SAME_Z * (1 + z_wanted)):
+        return onto_wavenumbers(k, np.log(power[rows]), nodes)
+    order = np.argsort(z)
+    ln_power = CubicSpline(np.log1p(z[order]), np.log(power[order]))(np.log1p(z_wanted))
+    return onto_wavenumbers(k, ln_power, nodes)
+
+
+def top_hat_sigma(k: Array, ln_power: Array, radius: float) -> Array:
+    """σ(R) for each row of `ln_power` (z, k) on `wavenumbers`: σ² = ∫ dlnk k³P/(2π²) [3 j₁(kR)/kR]², with R in Mpc."""
+    window = 3 * spherical_jn(1, k * radius) / (k * radius)
+    return np.sqrt(np.exp(ln_power) @ (k**3 * window**2) * LN_K_STEP / (2 * np.pi**2))
+
+
+def curvature_from(chi: float, transverse: float, hubble_today: float) -> float:
+    """Ωk from one radial and its transverse comoving distance in Mpc, and H0 in km/s/Mpc."""
+    ratio = transverse / chi
+    if abs(ratio - 1) < _FLAT:
+        return 0.0
+
+    def missed(curvature: float) -> float:
+        """f_K/χ = sin(√K χ)/(√K χ) minus `ratio`, for `curvature` = Kχ²."""
+        return float(np.sinc(np.sqrt(complex(curvature)) / np.pi).real) - ratio
+
+    # The ends are a sphere's antipode, and an open universe that is emptier than empty.
+    if not missed(np.pi**2) < 0 < missed(-25.0):
+        raise FisherBiasError(
+            f"The theory's comoving distance is {chi:.5g} and its (1 + z) D_A is {transverse:.5g} at the same "
+            "redshift. No curvature gives that. Both must be in Mpc."
+        )
+    return -brentq(missed, -25.0, np.pi**2, xtol=1e-14) * (C_KM_S / hubble_today / chi) ** 2

@@ -1,0 +1,1 @@
+"""`fit` and `BestFit`: the maximum of the posterior or the likelihood."""

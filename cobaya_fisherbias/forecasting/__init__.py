@@ -1,0 +1,1 @@
+"""`forecast` and `Fisher`: errors and biases from derivatives."""

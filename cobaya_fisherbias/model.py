@@ -1,0 +1,446 @@
+"""`Model`: an input as a function from parameters to the data vector. Every command works on it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from cobaya import mpi
+from cobaya.conventions import get_chi2_name
+from cobaya.model import Model as CobayaModel
+
+from . import __version__
+from .arrays import Array
+from .cosmology.source import CosmologySource
+from .errors import FisherBiasError, choice, listed
+from .host.logs import quietly
+from .inference.curvature import Cost
+from .inference.differences import jacobian_within
+from .inference.least_squares import Objective
+from .inference.prior import Prior
+from .inference.region import Region
+from .inputs.building import build_model, exact_input
+from .inputs.checks import check_model
+from .inputs.examples import input_from
+from .inputs.fingerprint import digest
+from .inputs.loading import Source, with_exact_camb, without_fisher
+from .inputs.priors import read_prior
+from .lensing.effect import Effect
+from .lensing.effects import known_parameter
+from .likelihood.joint import JointData
+from .likelihood.named import by_bin, by_pair, numeric_columns
+from .likelihood.pipeline import BoundSurvey, Outputs
+from .likelihood.solver import Solver, fails_at, requests_of
+from .likelihood.structure import Structure, structure_of
+from .likelihood.terms import Term
+from .likelihood.truth import TruePoints, mock_truth
+from .parallel import Pool, alone, checked_pool, single_threaded_algebra
+from .parameters import Parameter
+
+# Steps of `jacobian`, as shares of each parameter's scale. Our own model is smooth, so a short central step is exact to
+# 1e-8. A theory code has noise, and gets five points further apart.
+_NUISANCE_STENCIL, _THEORY_STENCIL = (1e-4, 2), (5e-3, 4)
+# That scale is its prior's width, but at most this many of its typical changes.
+_LINEAR_RANGE = 10
+# A parameter that moves the model by fewer σ than this across its whole prior moves it by rounding alone.
+_NO_EFFECT = 1e-6
+
+
+class Model:
+    """The model vector of a Cobaya input, with its data, covariance and prior.
+
+    Args:
+        source: An input file, a dictionary, the name of an example (see `fisherbias init`), or a Cobaya model.
+        nz: Replaces the survey's n(z): a pair `(z, n)` with n of shape (bins, len(z)) and of any norm, or
+            `{"source": (z, n), "lens": (z, n)}`, or whatever else the option `nz` takes.
+        pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
+
+    Attributes:
+        names: The sampled parameters, in the input's order.
+        fiducial: Their values at the fiducial point, by name.
+
+    Example:
+        >>> model = Model("lsst_y1_3x2pt")  # doctest: +SKIP
+        >>> vectors = model(dz_1=[-0.01, 0.0, 0.01])  # doctest: +SKIP
+        >>> jacobian = model.jacobian()  # doctest: +SKIP
+        >>> fisher = jacobian.T @ np.linalg.solve(model.covariance, jacobian)  # doctest: +SKIP
+    """
+
+    def __init__(self, source: Source | CobayaModel, *, nz: Any = None, pool: Pool | None = None):
+        pool = checked_pool(pool)
+        if isinstance(source, CobayaModel):
+            if nz is not None:
+                raise FisherBiasError("nz: a Cobaya model has read its n(z) already. Pass its input instead.")
+            check_model(source)
+            self._start(source, Solver.on_copy_of(source), JointData(source), pool)
+            self.input = exact_input(source)
+            return
+        with quietly(), single_threaded_algebra():
+            self.input = input_from(source, nz)
+            cobaya = build_model(with_exact_camb(without_fisher(self.input)))
+            check_model(cobaya)
+            self._start(cobaya, solver := Solver.owning(cobaya), JointData(cobaya), pool)
+        true_points = TruePoints(cobaya, solver)
+        for like in self.joint.surveys.values():
+            like.true_points = true_points
+
+    @classmethod
+    def of_run(cls, cobaya: CobayaModel) -> "Model":
+        """For a sampler: one that evaluates the run's own components, and reads no vectors but those of the surveys."""
+        model = cls.__new__(cls)
+        model._start(cobaya, Solver(cobaya, requests_of(cobaya)), JointData(cobaya, with_others=False), None)
+        return model
+
+    def _start(self, cobaya: CobayaModel, solver: Solver, joint: JointData, pool: Pool | None) -> None:
+        self.cobaya, self.solver, self.joint, self.pool = cobaya, solver, joint, pool
+        self._adopt(structure_of(cobaya, solver, joint, pool))
+        self._root, self.sampled = self, self.names
+        # Cobaya adds the sum of χ² over each type of likelihood as if it were a parameter.
+        derived = solver.model.parameterization.derived_params()
+        self.derived_names = tuple(name for name in derived if not name.startswith(get_chi2_name("")))
+        self._prior: Callable[[], Prior] = cache(
+            lambda: read_prior(cobaya, solver.model, joint.standalone, lambda: self.require(self.centre, "the refs"))
+        )
+
+    def _adopt(self, structure: Structure) -> None:
+        self.structure, axes = structure, structure.coordinates.axes
+        self.names, self.centre = tuple(axis.name for axis in axes), np.array([axis.centre for axis in axes])
+        self._setting = lru_cache(maxsize=8)(self._model_setting)
+
+    def _with(self, structure: Structure) -> "Model":
+        other = copy(self)
+        other._adopt(structure)
+        return other
+
+    def __repr__(self) -> str:
+        return f"Model({self.joint.size} points of {', '.join(self.joint.names)}; sampled: {', '.join(self.names)})"
+
+    # What users call.
+
+    def __call__(self, **values: Any) -> Array:
+        """The model vector, in the order of `points`.
+
+        Args:
+            **values: Any input parameter, sampled, fixed or left out. The others keep their fiducial values.
+                Numbers give shape (points,). If some are arrays of length k, the result has shape (k, points).
+
+        Raises:
+            FisherBiasError: If the model fails at a single point. In a batch, such a row is NaN.
+        """
+        model, points, is_batch = self._at(values)
+        with _own_rank_alone():
+            vectors = model.evaluate(points, tolerant=is_batch).vectors
+            if not is_batch and np.isnan(vectors).any():
+                model.require(points[0], "these values")
+        return vectors if is_batch else vectors[0]
+
+    def jacobian(self, parameters: Sequence[str] | None = None, **values: float) -> Array:
+        """∂vector/∂parameter, shape (points, parameters).
+
+        Args:
+            parameters: The names of the columns, by default `names`. Any input parameter will do.
+            **values: The point, as far as it is not the fiducial one.
+        """
+        wanted = list(self.names if parameters is None else listed(parameters))
+        if further := [name for name in wanted if name not in self.names and name not in values]:
+            values |= self._current_values(further, values)
+        model, point = self._at_one(values)
+        columns = np.array([model.names.index(name) for name in wanted], int)
+        region, scales = model._room_at(point)
+        jacobian, in_theory = np.empty((self.joint.size, len(wanted))), model.is_cosmological[columns]
+
+        def vectors(points: Array) -> Array:
+            found = model.evaluate(points, tolerant=True, label="Derivatives").vectors
+            if np.isnan(found[0, :1]).any():
+                model.require(point, "these values")
+            return found
+
+        with _own_rank_alone():
+            for chosen, (share, order) in ((~in_theory, _NUISANCE_STENCIL), (in_theory, _THEORY_STENCIL)):
+                if chosen.any():
+                    jacobian[:, chosen] = jacobian_within(
+                        region, vectors, point, share * scales, model.names, order=order, columns=columns[chosen]
+                    )
+        return jacobian
+
+    def spectra(self, survey: str | None = None, **values: float) -> dict[tuple[str, int, int], Any]:
+        """A survey's model by (statistic, bin, bin), each as a pandas Series over ℓ, or over θ in arcmin.
+
+        Bins count from 1, the lens first. `survey` names the likelihood, if the input has several.
+
+        Example:
+            >>> Model("lsst_y1_ia").spectra(A_IA=0.5)["shear", 1, 2].plot(loglog=True)  # doctest: +SKIP
+        """
+        name = self._survey_name(survey)
+        self._at_one(values)
+        return by_pair(self.joint.surveys[name].setup.dataset.layout, self(**values)[self.joint.slices[name]])
+
+    def nz(self, survey: str | None = None, **values: float) -> dict[tuple[str, int], Any]:
+        """A survey's normalised dn/dz after all effects, by (`source` or `lens`, bin), as pandas Series over z."""
+        model, point = self._at_one(values)
+        bound = model.surveys[self._survey_name(survey)]
+        return by_bin(bound.model.grid, bound.model.redshifts(bound.values(model.inputs(point))))
+
+    @property
+    def fiducial(self) -> dict[str, float]:
+        return dict(zip(self.names, self.centre.tolist(), strict=True))
+
+    @property
+    def data(self) -> Array:
+        """The data of all likelihoods that have a vector, after cuts, shape (points,)."""
+        return self.joint.data
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance that fits use, shape (points, points). It is assembled on each access."""
+        return self.joint.covariance()
+
+    @property
+    def points(self) -> dict[str, Array]:
+        """What each entry is, as arrays: `statistic`, `bin1`, `bin2` (from 1), `scale` and `likelihood`."""
+        return {name: column.copy() for name, column in self.joint.points.items()}
+
+    # What commands call. Points are arrays (k, names).
+
+    def evaluate(
+        self, points: Array, *, tolerant: bool = False, with_solutions: bool = False, label: str | None = None
+    ) -> Outputs:
+        """The outputs at points. If `tolerant`, a value that our model refuses is a failure there, and no error."""
+        structure = self.structure
+        inputs = structure.coordinates.inputs(points)
+        outputs = structure.pipeline(inputs, tolerant=tolerant, with_solutions=with_solutions, label=label)
+        for axis, amplitudes in zip(structure.coordinates.axes, points.T, strict=True):
+            if axis.change is not None:
+                outputs = replace(outputs, vectors=axis.change(outputs.vectors, amplitudes))
+        return outputs
+
+    def inputs(self, point: Array) -> dict[str, float]:
+        """The values of all input parameters at one point."""
+        return self.structure.coordinates.inputs(point[None])[0]
+
+    def require(self, point: Array, what: str) -> None:
+        """Stop, with the cause, if the model fails at this point, which is called `what`."""
+        if np.isnan(self.evaluate(point[None]).chi2).any():
+            raise fails_at(what, self.solver.cause_of_failure(self.inputs(point)))
+
+    def whiten(self, vectors: Array) -> Array:
+        """Vectors (..., points) in units where the noise is independent with unit variance."""
+        return self.joint.whiten(vectors)
+
+    def chi2_by_likelihood(self, outputs: Outputs) -> Array:
+        """−2 ln L, shape (k, likelihoods), as Cobaya reports it."""
+        return self.structure.pipeline.with_survey_chi2(outputs.vectors, outputs.chi2)
+
+    @property
+    def prior(self) -> Prior:
+        """The prior of the coordinates."""
+        return self._prior()
+
+    def objective(self, prior: Prior | None = None) -> Objective:
+        """−2 ln(posterior) of the data."""
+
+        def residuals(points: Array) -> Array:
+            if not self.joint.size:
+                return points[:, :0]
+            return self.whiten(self.evaluate(points, tolerant=True).vectors - self.data)
+
+        return Objective(residuals, prior or self.prior, self.opaque_costs(), noisy=self.is_noisy)
+
+    def opaque_costs(self, likelihoods: Sequence[str] | None = None) -> tuple[Cost, ...]:
+        """−2 ln L of the `likelihoods` without a vector, by default all of them."""
+        chosen = self.joint.opaque if likelihoods is None else likelihoods
+        columns = [self.joint.names.index(name) for name in chosen]
+
+        def cost(points: Array) -> Array:
+            return self.evaluate(points, tolerant=True).chi2[:, columns].sum(axis=1)
+
+        return (Cost(cost, np.flatnonzero(self.reaches(chosen))),) if columns else ()
+
+    def require_effect(self, jacobian: Array, prior: Prior) -> None:
+        """Refuse the parameters of `prior` on which neither the whitened `jacobian` nor an external prior depends."""
+        in_prior = {self.names[i] for cost in self.prior.costs if len(cost.indices) > 1 for i in cost.indices}
+        is_idle = np.linalg.norm(jacobian, axis=0) * prior.width < _NO_EFFECT
+        if idle := [name for name in np.compress(is_idle, prior.names).tolist() if name not in in_prior]:
+            raise no_effect(idle)
+
+    def extended(self, terms: Sequence[Term], prior: Prior | None = None) -> "Model":
+        """The model with one more coordinate a term, whose `prior` is by default without bounds.
+
+        For a single parameter that is fixed or left out, the coordinate is its value. Otherwise it is an offset, or an
+        amplitude, and 0 at the fiducial point.
+        """
+        wider = self._with(self.structure.extended(terms, self._root._change_to))
+        further = prior or Prior.unbounded(wider.names[len(self.names) :], wider.centre[len(self.names) :])
+        wider._prior = cache(lambda: self.prior.extended(further))
+        return wider
+
+    def with_effects(self, effects: Mapping[str, Effect]) -> "Model":
+        """The model with each effect added to the survey under whose name it stands, at its neutral values."""
+        return self._with(self.structure.with_effects([effects]))
+
+    def freeing(self, parameters: Sequence[str]) -> "Model":
+        """The model `extended` by each of these parameters."""
+        return self.extended([Term(name, (name,)) for name in parameters]) if parameters else self
+
+    def on(self, source: CosmologySource) -> "Model":
+        """The model with its cosmologies from another source, such as the surrogate."""
+        return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, source=source)))
+
+    def reaches(self, likelihoods: Sequence[str]) -> Array:
+        """The mask of the coordinates on which any of these likelihoods may depend."""
+        has_vector = any(name in self.joint.slices for name in likelihoods)
+        on_vector = np.array([has_vector and axis.change is not None for axis in self.structure.coordinates.axes], bool)
+        return self.structure.axes_moving(self.structure.read_by(likelihoods)) | on_vector
+
+    @property
+    def is_cosmological(self) -> Array:
+        """The mask of the coordinates that reach a theory code."""
+        return self.structure.axes_moving(self.solver.theories.names)
+
+    @property
+    def is_slow(self) -> Array:
+        """The mask of those that need new transfer functions or, without CAMB, a new run of the theory code."""
+        return self.structure.axes_moving(self.solver.theories.slow_names)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether a slow coordinate really takes long."""
+        return self.structure.pipeline.is_heavy
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether a theory code runs, whose results have numerical noise."""
+        return self.structure.pipeline.source.is_exact and bool(self.solver.theories.steps)
+
+    @property
+    def surveys(self) -> Mapping[str, BoundSurvey]:
+        """Each survey's model, with its effects, and the names under which it reads their parameters."""
+        return self.structure.pipeline.surveys
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The columns of `Outputs.derived`: `derived_names`, standard quantities, and the inputs that vary."""
+        return self.structure.pipeline.derived_names
+
+    def parameter(self, name: str) -> Parameter:
+        """What is known of a parameter, by its name in the input."""
+        for survey in self.surveys.values():
+            plain = name.removeprefix(survey.names.prefix)
+            if name in survey.names.neutral and plain in survey.model.parameters:
+                return survey.model.parameters[plain]
+        return known_parameter(name)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """LaTeX labels: the input's own, and those that a user's effects declare."""
+        declared = {n: self.parameter(n).label_of(n) for n in self.names if self.parameter(n) != known_parameter(n)}
+        given = self.solver.parameterisation.settings
+        return {n: text for n, text in declared.items() if text} | {
+            n: given[n]["latex"] for n in given if "latex" in given[n]
+        }
+
+    @property
+    def truth(self) -> tuple[dict[str, float], dict[str, Any]]:
+        """The mocks' true parameter values and other settings."""
+        return mock_truth(self.cobaya)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes a result: input, data, and the versions of CAMB and of this package."""
+        return self._root._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        surveys = self.joint.surveys
+        read = {n: (s.setup.dataset, s.baryon_models, s.true_baryons, s.own_effects) for n, s in surveys.items()}
+        # What other likelihoods read from disk shows only in their values.
+        chi2 = self.evaluate(self.centre[None]).chi2[0] if len(surveys) < len(self.joint.names) else []
+        info = {block: given for block, given in exact_input(self.cobaya).items() if block != "packages_path"}
+        camb = self.solver.theories.camb
+        return digest([__version__, info, read, [f"{value:.7g}" for value in chi2], camb and camb.get_version()])
+
+    @cached_property
+    def _fiducial_vector(self) -> Array:
+        return self.evaluate(self.centre[None]).vectors[0]
+
+    def _change_to(self, contaminated: Any) -> Array:
+        """A contaminated vector, from a file or an array, minus the fiducial model."""
+        return self.joint.other_vector(contaminated, self._fiducial_vector) - self._fiducial_vector
+
+    # From named values to points.
+
+    def _at(self, values: Mapping[str, Any]) -> tuple["Model", Array, bool]:
+        """A model that has these names as coordinates, the points, and whether arrays were given."""
+        model = self._setting(tuple(values)) if values else self
+        columns, count = numeric_columns(values)
+        points = np.tile(model.centre, (1 if count is None else count, 1))
+        for name, column in columns.items():
+            points[:, model.names.index(name)] = column
+        return model, points, count is not None
+
+    def _at_one(self, values: Mapping[str, Any]) -> tuple["Model", Array]:
+        model, points, is_batch = self._at(values)
+        if is_batch:
+            raise FisherBiasError(
+                f"Got arrays among {', '.join(values)}, expected one number each. Only model(...) takes a batch."
+            )
+        return model, points[0]
+
+    def _model_setting(self, names: tuple[str, ...]) -> "Model":
+        further = [name for name in names if name not in self.names]
+        if not further:
+            return self
+        model = self._with(self.structure.setting(further))
+        acted = np.append(self.structure.axes_moving(self.structure.read), np.ones(len(further), bool))
+        idle = acted & ~model.structure.axes_moving(model.structure.read) & np.isin(model.names, names)
+        if idle.any():
+            raise FisherBiasError(
+                f"{model.names[idle.argmax()]} has no effect here: no likelihood depends on it, or another of the "
+                "values replaces the one that it would set. Leave it out."
+            )
+        return model
+
+    def _current_values(self, names: Sequence[str], values: Mapping[str, Any]) -> dict[str, float]:
+        """The values that parameters have at a point which does not name them."""
+        self.structure.setting(names)  # refuses unknown ones
+        model, point = self._at_one(values)
+        inputs, neutral = model.inputs(point), model.structure.neutral
+        return {
+            name: inputs.get(name, inputs.get(model.structure.shared_name(name) or "", neutral.get(name, 0.0)))
+            for name in names
+        }
+
+    def _room_at(self, point: Array) -> tuple[Region, Array]:
+        """The bounds that stencils at `point` keep to, and each coordinate's scale there."""
+        lower, upper, widths = np.full((3, len(point)), np.inf) * [[-1], [1], [1]]
+        if size := len(self.sampled):
+            prior = self._root.prior
+            # Beyond its prior a parameter is not bounded at all.
+            inside = (point[:size] >= prior.lower) & (point[:size] <= prior.upper)
+            lower[:size], upper[:size] = np.where(inside, [prior.lower, prior.upper], [[-np.inf], [np.inf]])
+            widths[:size] = prior.width
+        # A prior may be far wider than the range over which the model is linear.
+        sizes = [_LINEAR_RANGE * self.parameter(n).size(value) for n, value in zip(self.names, point, strict=True)]
+        return Region(lower, upper), np.minimum(widths, sizes)
+
+    def _survey_name(self, survey: str | None) -> str:
+        if survey is None:
+            return self.joint.only_survey("Without `survey=NAME`, this")[0]
+        return choice(survey, self.surveys, "survey")
+
+
+def _own_rank_alone() -> AbstractContextManager[None]:
+    """A user's call need not be made by all MPI ranks together."""
+    return alone() if mpi.more_than_one_process() else nullcontext()
+
+
+def no_effect(names: Sequence[str]) -> FisherBiasError:
+    """The error for parameters that change nothing."""
+    return FisherBiasError(
+        f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect on any likelihood. "
+        "Is the probe or bin cut away, or is an amplitude that it multiplies zero? Remove the parameter or switch its "
+        "model on."
+    )

@@ -1,0 +1,1 @@
+"""`predict`: the model at the fiducial point."""

@@ -1,1 +1,0 @@
-"""Immutable, named results that show as tables and convert to GetDist."""

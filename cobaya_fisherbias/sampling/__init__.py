@@ -1,0 +1,1 @@
+"""`Nautilus`: nested sampling."""

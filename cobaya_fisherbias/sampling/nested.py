@@ -1,0 +1,254 @@
+"""A Nautilus run on a `Model`, with checkpoints that a kill cannot damage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import h5py
+import nautilus
+import numpy as np
+from cobaya import mpi
+from scipy.special import logsumexp
+
+from .. import __version__
+from ..arrays import Array
+from ..errors import FisherBiasError
+from ..formats.checkpoint_notes import add_notes
+from ..formats.files import written_aside
+from ..host.components import periodic_parameters
+from ..host.nautilus import best_points, checkpoint_image, cube_sampler, is_exploring, share_of_volume
+from ..inference.importance import ImportanceSampler
+from ..inference.least_squares import minimise
+from ..inference.transport import Transport
+from ..model import Model
+from ..parallel import Workers, alone, call_resident
+from ..progress import progress
+from ..surrogate.emulation import Emulation
+
+FORMAT_VERSION = 1
+_PRIOR_DRAWS = 100_000
+# In ln L. Two surrogates, each right to 0.05 in χ², differ by 0.035 (rms); this is four times as much.
+_ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`blobs` holds each point's log-priors, log-likelihoods and derived parameters."""
+
+    points: Array
+    weights: Array
+    blobs: Array
+    summary: dict[str, float]
+
+
+def guide_for(model: Model) -> Transport:
+    """A map of the posterior of a model that has no surrogate."""
+    emulation, generator = Emulation(model), np.random.default_rng(0)
+    if emulation.active:
+        raise FisherBiasError(
+            "guided: mapping the posterior on exact CAMB would take hours. Replace `camb` by the Surrogate."
+        )
+    objective = model.objective()
+    sampler = ImportanceSampler(objective, minimise(objective, model.centre), model.is_cosmological, generator)
+    sampler.sample(2000)
+    return sampler.transport
+
+
+class NestedRun:
+    """Nautilus explores the unit cube, which the priors' quantiles or a `guide` map to the parameters.
+
+    Its likelihood is the posterior over that map's density, so the evidence and the samples do not depend on the map.
+    It continues the checkpoint `resume_from`, and saves its state to `checkpoint`, together with `notes`.
+    A model on a surrogate has a `fingerprint`, which vouches for a checkpoint although its values differ a little.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        guide: Transport | None,
+        *,
+        seed: int,
+        fingerprint: str = "",
+        checkpoint: Path | None = None,
+        resume_from: Path | None = None,
+        notes: Mapping[str, bytes] | None = None,
+        n_live: int = 1000,
+        n_networks: int = 2,
+    ):
+        self.model, self.guide, self._checkpoint = model, guide, checkpoint
+        self._resume_from, self._notes = resume_from, notes or {}
+        self._settings: dict[str, Any] = {"n_live": n_live, "n_networks": n_networks, "seed": seed}
+        self._prior, self._fingerprint = model.cobaya.prior, fingerprint
+        self._size, self._priors = len(model.names), len(self._prior)
+        # Mocks and covariances are made on first use; that must happen before the workers start.
+        model.joint.blocks  # noqa: B018
+        if resume_from:
+            self._check_checkpoint()
+
+    def _parameters(self, unit: Array) -> tuple[Array, Array | None]:
+        if self.guide:
+            points, _, ln_density = self.guide.draw(unit[:, : self._size])
+            return points, ln_density
+        inside = np.clip(unit, 1e-15, 1 - 1e-15)
+        return np.column_stack([pdf.ppf(u) for pdf, u in zip(self._prior.pdf, inside.T, strict=False)]), None
+
+    def evaluate(self, unit: Array) -> tuple[Array, Array]:
+        """Nautilus's log-likelihood and our blob, for a batch of the unit cube."""
+        points, ln_density = self._parameters(unit)
+        model, ln_priors = self.model, np.array([self._prior.logps(point) for point in points])
+        ln_likelihoods = np.full((len(points), len(model.joint.names)), np.nan)
+        derived = np.full((len(points), len(model.output_names)), np.nan)
+        if (allowed := np.isfinite(ln_priors).all(axis=1)).any():
+            with alone():
+                outputs = model.evaluate(points[allowed])
+            ln_likelihoods[allowed], derived[allowed] = -model.chi2_by_likelihood(outputs) / 2, outputs.derived
+        # Without a guide, the map's density is that of the one-dimensional priors.
+        ln_weights = ln_priors[:, 1:].sum(axis=1) if ln_density is None else ln_priors.sum(axis=1) - ln_density
+        values = ln_weights + ln_likelihoods.sum(axis=1)
+        # A chain holds the input's own derived parameters, which come first.
+        own = len(model.solver.model.parameterization.derived_params())
+        return np.where(np.isfinite(values), values, -np.inf), np.hstack([ln_priors, ln_likelihoods, derived[:, :own]])
+
+    def _check_checkpoint(self) -> None:
+        """Refuse a checkpoint whose points this model does not reproduce: its data or priors have changed."""
+        try:
+            with h5py.File(self._resume_from) as file:
+                saved = {name: np.array(item) for name, item in file["fisherbias"].items()}
+                fingerprint, release = file["fisherbias"].attrs["fingerprint"], file["fisherbias"].attrs.get("release")
+        except (OSError, KeyError) as error:
+            raise FisherBiasError(
+                f"'{self._resume_from}' is not a checkpoint of this sampler. Start anew with --force."
+            ) from error
+        if self.guide and self.guide.arrays.keys() <= saved.keys():
+            self.guide = Transport(**{key: saved[key] for key in self.guide.arrays})
+        if self.guide and not self.guide.arrays.keys() <= saved.keys():
+            same = False  # its points were mapped in another way
+        elif not (fingerprint and self._fingerprint):
+            same = fingerprint == self._fingerprint and self._reproduces(saved, _ROUNDING)
+        elif release == __version__:
+            # A surrogate trained anew differs within its tolerance, and is vouched for by the fingerprint.
+            same = fingerprint == self._fingerprint
+        else:
+            # Fingerprints of different releases never agree.
+            same = self._reproduces(saved, _BETWEEN_SURROGATES)
+        if not same:
+            raise FisherBiasError(
+                f"'{self._resume_from}' was made with other data, priors or settings, so it cannot be resumed. "
+                "Choose another output prefix, or start anew with --force."
+            )
+
+    def _reproduces(self, saved: Mapping[str, Array], tolerance: float) -> bool:
+        """Whether this model gives the checkpoint's log-likelihoods at its best points."""
+        if saved["probes"].shape[1] != max(self._size, 2):
+            return False
+        return np.allclose(self.evaluate(saved["probes"])[0], saved["values"], rtol=1e-9, atol=tolerance)
+
+    def _save(self, sampler: nautilus.Sampler) -> None:
+        if self._checkpoint is None:
+            return
+        arrays = dict(zip(("probes", "values"), best_points(sampler, 3), strict=True))
+        if self.guide:
+            arrays |= self.guide.arrays
+        with written_aside(self._checkpoint) as aside:
+            image = checkpoint_image(sampler, aside)
+            with h5py.File(image, "r+") as file:
+                group = file.create_group("fisherbias")
+                group.attrs.update(format_version=FORMAT_VERSION, fingerprint=self._fingerprint, release=__version__)
+                group.update(arrays)
+            add_notes(image, self._notes)
+            aside.write_bytes(image.getbuffer())
+
+    def run(
+        self, *, n_eff: float, f_live: float | None = None, n_like_max: float = np.inf, interval: float = 60
+    ) -> Outcome:
+        """Sample on all cores or ranks until `n_eff` is reached, saving a checkpoint every `interval` seconds."""
+        outcome: Any = None
+        with Workers(self.evaluate) as workers:
+            if not mpi.is_main_process():
+                workers.serve()
+            else:
+                try:
+                    outcome = self._sample(workers, n_eff, f_live, n_like_max, interval)
+                except FisherBiasError as error:
+                    outcome = FisherBiasError(str(error))  # raised below, on every rank
+        if isinstance(outcome := mpi.share_mpi(outcome), Exception):
+            raise outcome
+        return outcome
+
+    def _sample(
+        self, workers: Workers, n_eff: float, f_live: float | None, n_like_max: float, interval: float
+    ) -> Outcome:
+        def batch(unit: Array) -> tuple[Array, Array]:
+            values, blobs = zip(*workers.map(call_resident, np.array_split(unit, workers.size)), strict=True)
+            return np.concatenate(values), np.concatenate(blobs)
+
+        periodic = [] if self.guide else periodic_parameters(self.model.cobaya)
+        quick = self._fingerprint or self.guide
+        sampler = cube_sampler(
+            batch,
+            self._size,
+            n_batch=(200 if quick else 50) * workers.size,
+            periodic=np.array(periodic) if periodic else None,
+            pool=(None, workers if workers.size > 1 else None),
+            filepath=self._resume_from,
+            **self._settings,
+        )
+        goal = {"f_live": f_live or (0.3 if self.guide else 0.01), "n_eff": n_eff, "discard_exploration": True}
+        saved_at, done = monotonic(), False
+        with progress("Nautilus") as bar:
+            while not done and sampler.n_like < n_like_max:
+                done = sampler.run(n_like_max=sampler.n_like + 1, **goal)
+                if is_exploring(sampler) and sampler.n_like > 20 * sampler.n_live and not np.isfinite(sampler.log_z):
+                    raise FisherBiasError(
+                        f"The likelihood is zero at all {sampler.n_like} points tried. Check the priors."
+                    )
+                bar.update(sampler.n_like - bar.n)
+                if done or monotonic() - saved_at > interval or sampler.n_like >= n_like_max:
+                    self._save(sampler)
+                    saved_at = monotonic()
+        if not done:
+            raise FisherBiasError(
+                f"Stopped unfinished after {sampler.n_like} evaluations. Raise `n_like_max` and resume."
+            )
+        return self._outcome(sampler)
+
+    def _outcome(self, sampler: nautilus.Sampler) -> Outcome:
+        unit, ln_weights, _, blobs = sampler.posterior(return_blobs=True)
+        keep = ln_weights > ln_weights.max() - 30
+        rejected = share_of_volume(
+            sampler, lambda values, blob: np.isinf(values) & np.isfinite(blob[:, : self._priors]).all(axis=1)
+        )
+        ln_norm, norm_error = self._external_norm()
+        summary = {
+            "logZ": float(sampler.log_z - ln_norm),
+            "logZstd": float(np.hypot(sampler.n_eff**-0.5, norm_error)),
+            "effective_samples": float(sampler.n_eff),
+            "evaluations": int(sampler.n_like),
+            "rejected_share": rejected,
+        }
+        return Outcome(self._parameters(unit[keep])[0], np.exp(ln_weights[keep]), blobs[keep], summary)
+
+    def _external_norm(self) -> tuple[float, float]:
+        """ln of the external priors' mean over the one-dimensional ones, which normalises them, and its error."""
+        prior = self._prior
+        if not prior.external:
+            return 0.0, 0.0
+        points = prior.sample(
+            _PRIOR_DRAWS, ignore_external=True, random_state=np.random.default_rng(self._settings["seed"])
+        )
+        to_input = self.model.cobaya.parameterization.to_input
+        values = np.array([sum(prior.logps_external(to_input(point))) for point in points])
+        inverse_size = np.exp(logsumexp(2 * values) - 2 * logsumexp(values))
+        if inverse_size < 1 / 1000:
+            return logsumexp(values) - np.log(len(values)), float(np.sqrt(max(inverse_size - 1 / len(values), 0)))
+
+        # The external priors are much narrower than the others, so their own integral needs nested sampling.
+        def external(unit: Array) -> Array:
+            points = np.column_stack([pdf.ppf(u) for pdf, u in zip(prior.pdf, unit.T, strict=False)])
+            return np.array([sum(prior.logps_external(to_input(point))) for point in points])
+
+        sampler = cube_sampler(external, self._size, **self._settings)
+        sampler.run(discard_exploration=True)
+        return sampler.log_z, sampler.n_eff**-0.5

@@ -1,0 +1,74 @@
+"""The reference, as a term in the fit to our own data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.posteriors import Posterior
+from ..inference.gaussian import inverse
+from ..inference.least_squares import Objective
+from ..inference.prior import Prior
+from ..model import Model
+from ..systematics.hypothesis import Hypothesis
+from .shifts import Frame
+
+PIN = 0.01  # a pinned derived parameter is held to this share of its error
+# Taking a shared prior out can leave the reference with no information in some direction. This share stays.
+_RESIDUAL_PRECISION = 1e-3
+
+
+def root_precision(precision: Array) -> Array:
+    """W with |v W|² = vᵀ precision v."""
+    scale = np.sqrt(np.abs(precision.diagonal())) + 1e-300
+    values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
+    return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """The reference as it acts on our fit: a Gaussian in the compared parameters, and `prior` with any pinned."""
+
+    centre: Array
+    root: Array
+    prior: Prior
+
+    def objective(self, frame: Frame, hypothesis: Hypothesis, data: Array, amplitudes: Prior) -> Objective:
+        """Q over θ and the amplitudes, for the whitened `data`."""
+
+        def residuals(points: Array) -> Array:
+            white, compared = frame.compared(points, hypothesis)
+            return np.hstack([white - data, (compared - self.centre) @ self.root])
+
+        return Objective(
+            residuals, self.prior.extended(amplitudes), hypothesis.costs, noisy=hypothesis.extended.is_noisy
+        )
+
+
+def tie_to_fiducial(model: Model, names: Sequence[str], centre: Array, own_covariance: Array) -> Tie:
+    """Holds the compared `names` at the fiducial point, where they have the values `centre`."""
+    prior = model.prior
+    pinned, derived = np.isin(prior.names, names), ~np.isin(names, prior.names)
+    held = replace(
+        prior, lower=np.where(pinned, model.centre, prior.lower), upper=np.where(pinned, model.centre, prior.upper)
+    )
+    return Tie(centre, np.diag(derived / (PIN * np.sqrt(own_covariance.diagonal()))), held)
+
+
+def tie_to_posterior(prior: Prior, names: Sequence[str], reference: Posterior) -> Tie:
+    """Another experiment's Gaussian in the compared `names`.
+
+    A Gaussian prior that both analyses use is in ours already, so it is taken out of theirs.
+    """
+    centre, covariance = reference.marginal(names)
+    ours = {name: (mean, sigma) for name, mean, sigma in zip(prior.names, prior.mean, prior.sigma, strict=True)}
+    shared = np.array([name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name]) for name in names])
+    precision, pull = inverse(covariance), np.zeros(len(names))
+    for index in np.flatnonzero(shared).tolist():
+        mean, sigma = ours[names[index]]
+        precision[index, index] -= sigma**-2
+        pull[index] = (centre[index] - mean) / sigma**2
+    root = root_precision(precision)
+    moved = np.linalg.solve(root @ root.T + _RESIDUAL_PRECISION * inverse(covariance), pull) if shared.any() else 0
+    return Tie(centre + moved, root, prior)

@@ -1,0 +1,1 @@
+"""`validate` and `reweight`: the quick methods against the exact ones."""
