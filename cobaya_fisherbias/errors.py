@@ -8,7 +8,15 @@ from typing import Any
 
 
 class FisherBiasError(Exception):
-    """A fault in the input, or an answer that cannot be trusted. The message says what to change."""
+    """A fault in the input, or an answer that cannot be trusted. The message says what to change.
+
+    Example:
+        >>> try:
+        ...     number("ten", "points")
+        ... except FisherBiasError as error:
+        ...     print(error)
+        points: got 'ten', expected a finite number.
+    """
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -45,7 +45,12 @@ class Job:
 
 @contextmanager
 def job(
-    source: Source | Model, output: Prefix, force: bool, pool: Pool | None, *, prepare: Callable[[Info], Info] = dict
+    source: Source | Model,
+    output: Prefix,
+    force: bool,
+    pool: Pool | None = None,
+    *,
+    prepare: Callable[[Info], Info] = dict,
 ) -> Iterator[Job]:
     """`output` replaces the input's own prefix; False writes nothing. `prepare` rewrites the input first.
 

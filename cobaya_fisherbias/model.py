@@ -1,7 +1,7 @@
 """`Model`: an input as a function from parameters to the data vector. Every command works on it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
@@ -145,9 +145,9 @@ class Model:
             **values: The point, as far as it is not the fiducial one.
         """
         wanted = list(self.names if parameters is None else listed(parameters))
-        if further := [name for name in wanted if name not in self.names and name not in values]:
-            values |= self._current_values(further, values)
         model, point = self._at_one(values)
+        model = model.freeing([name for name in dict.fromkeys(wanted) if name not in model.names])
+        point = np.append(point, model.centre[len(point) :])
         columns = np.array([model.names.index(name) for name in wanted], int)
         region, scales = model._room_at(point)
         jacobian, in_theory = np.empty((self.joint.size, len(wanted))), model.is_cosmological[columns]
@@ -223,8 +223,11 @@ class Model:
 
     def require(self, point: Array, what: str) -> None:
         """Stop, with the cause, if the model fails at this point, which is called `what`."""
-        if np.isnan(self.evaluate(point[None]).chi2).any():
-            raise fails_at(what, self.solver.cause_of_failure(self.inputs(point)))
+        # Cobaya lets a NameError through, and in a lambda that is a slip in the input.
+        with suppress(NameError):
+            if not np.isnan(self.evaluate(point[None]).chi2).any():
+                return
+        raise fails_at(what, self.solver.cause_of_failure(self.inputs(point)))
 
     def whiten(self, vectors: Array) -> Array:
         """Vectors (..., points) in units where the noise is independent with unit variance."""
@@ -402,16 +405,6 @@ class Model:
                 "values replaces the one that it would set. Leave it out."
             )
         return model
-
-    def _current_values(self, names: Sequence[str], values: Mapping[str, Any]) -> dict[str, float]:
-        """The values that parameters have at a point which does not name them."""
-        self.structure.setting(names)  # refuses unknown ones
-        model, point = self._at_one(values)
-        inputs, neutral = model.inputs(point), model.structure.neutral
-        return {
-            name: inputs.get(name, inputs.get(model.structure.shared_name(name) or "", neutral.get(name, 0.0)))
-            for name in names
-        }
 
     def _room_at(self, point: Array) -> tuple[Region, Array]:
         """The bounds that stencils at `point` keep to, and each coordinate's scale there."""

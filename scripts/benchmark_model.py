@@ -6,6 +6,7 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "FISHERBIAS_
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 
 import importlib.util
+import itertools
 import timeit
 from functools import partial
 
@@ -15,6 +16,7 @@ import pyccl as ccl
 from inputs import TWO_POINT, data_path, example, published
 from tabulate import tabulate
 
+import cobaya_fisherbias as fb
 from cobaya_fisherbias.inputs.fiducial import fiducial_point
 
 
@@ -36,16 +38,31 @@ def ours(info):
     like, values = evaluated(info)
 
     def new_cosmology():
-        like._cosmologies.clear()
+        like._reader._recent.clear()
         like.calculate({}, **values)
 
     return best(new_cosmology, 40), best(partial(like.calculate, {}, **values), 40)
 
 
+def batches(info):
+    """Seconds through `Model`: one call and a batch's point that vary every dz_i, and the nuisance Jacobian."""
+    model, generator = fb.Model(info), np.random.default_rng(0)
+    shifts = [name for name in model.names if name.startswith("dz_")]
+    nuisance = np.compress(~model.is_cosmological, model.names).tolist()
+    batch = {name: generator.normal(0, 0.002, 500) for name in shifts}
+    singles = itertools.cycle([{name: float(values[row]) for name, values in batch.items()} for row in range(500)])
+    return {
+        "one call at the fiducial point": best(model, 100),
+        "one call with new dz_i": best(lambda: model(**next(singles)), 100),
+        "one point of a batch of 500 with new dz_i": best(lambda: model(**batch), 1) / 500,
+        f"the Jacobian in {len(nuisance)} nuisance parameters": best(lambda: model.jacobian(nuisance), 10),
+    }
+
+
 def pyccl_spectra(model):
     cosmo = ccl.Cosmology(Omega_c=0.2664, Omega_b=0.0492, h=0.6727, n_s=0.9645, A_s=2.1e-9)
     cosmo.compute_nonlin_power()
-    bins, z = model.projection.sources, np.linspace(0, 4, 100)
+    bins, z = model.bins("source"), np.linspace(0, 4, 100)
 
     def spectra():
         tracers = [ccl.WeakLensingTracer(cosmo, dndz=(b.z, b.n), ia_bias=(z, 0.6 + 0 * z)) for b in bins]
@@ -78,7 +95,7 @@ def cloelib_spectra(model):
     )
     linear = boltzmann.CAMBLinearPerturbations(background, z)
     power = boltzmann.CAMBNonLinearPerturbations(background, linear, z, nonlinear_model="takahashi")
-    dndz = jnp.array([np.interp(z, each.z, each.n) for each in model.projection.sources])
+    dndz = jnp.array([np.interp(z, each.z, each.n) for each in model.bins("source")])
     neutral = {
         "multiplicative_bias_{}": 0.0,
         "dz_shear_{}": 0.0,
@@ -126,6 +143,8 @@ def main():
         rows += [["Cobaya's des_y1.joint", cobaya_des()], ["DES Y1", *ours(published("des_y1"))]]
     cells = [[name, *(f"{1e3 * t:.3g} ms ({pyccl / t:.3g}×)" for t in times)] for name, *times in rows]
     print(tabulate(cells, ["model", "new cosmology (against pyccl)", "nuisance parameters only"], "github"))
+    cells = [[name, f"{1e3 * seconds:.3g} ms"] for name, seconds in batches(load("roman_fourier")).items()]
+    print("", tabulate(cells, ["Roman, harmonic, through Model", "time"], "github"), sep="\n")
 
 
 if __name__ == "__main__":

@@ -126,7 +126,10 @@ def test_the_real_space_gaussian_covariance_matches_a_flat_sky_integral():
             integral = np.cumsum(x * jv(order, x)) * 0.02 - x * jv(order, x) * 0.01
             ends = [np.interp((ell + 0.5) * edge * ARCMIN, x, integral) for edge in (low, high)]
             filters[order, low] = 2 * (ends[1] - ends[0]) / (((ell + 0.5) * ARCMIN) ** 2 * (high**2 - low**2))
-    measure, pairs = (ell + 0.5) * np.gradient(ell) / (2 * np.pi * 4 * np.pi * noise.f_sky), layout.tracers(2)
+    measure, pairs = (
+        (ell + 0.5) * np.gradient(ell) / (2 * np.pi * 4 * np.pi * noise.f_sky),
+        layout.tracers({"source": 2, "lens": 2}),
+    )
     theirs = np.empty_like(ours)
     for p, q in zip(*np.triu_indices(len(layout)), strict=True):
         (a, b), (c, d) = pairs[p], pairs[q]
@@ -177,7 +180,7 @@ TABLE = {
 
 
 def block(model, matrix, left, right):
-    pairs = model.layout.tracers(2)
+    pairs = model.layout.tracers({"source": 2, "lens": 2})
     return matrix[np.ix_(np.all(pairs == left, axis=1), np.all(pairs == right, axis=1))]
 
 

@@ -56,7 +56,6 @@ def no_spectra(monkeypatch):
         ({"w": flat(-1, 0.5)}, {"wa": 0.1}, "dark_energy_model: ppf"),
         ({}, {"w": -0.9, "wa": -0.5}, "dark_energy_model: ppf"),
         ({"w": -0.5, "wa": 1}, {"dark_energy_model": "ppf"}, r"w \+ wa is at least 0.5"),
-        ({"omk": 0.01}, {"omk": 0}, "omk is given under `params`, and also"),
         ({"omk": 0.01, "omegak": 0}, {}, "one parameter to CAMB"),
         ({}, {"nonlinear": False}, "always asks for the non-linear"),
         ({"As": "lambda As_1e9: As_1e9"}, {}, "As = 2.1 lies outside.*1e-9"),
@@ -91,6 +90,7 @@ def test_refused_by_our_commands_and_by_cobaya(build, params, extra_args, messag
         (small({"Mnu": 0.1}), "Did you mean 'mnu'"),
         (small({"omegam": 0.3}), "CAMB computes omegam"),
         (small({}, {"H0": 70}), "H0 is given under `params`, and also"),
+        (small({"omk": 0.01}, {"omk": 0}), "omk is given under `params`, and also"),
         (small({}, {"ns": 0.9}), "ns is given under `params`, and also"),
         (small({}, {"halofit_verison": "mead"}), "halofit_verison"),
         (small({"ns": {"prior": NO_REF["prior"], "reff": 1}}), "Did you mean 'ref'"),
@@ -101,7 +101,7 @@ def test_refused_by_our_commands_and_by_cobaya(build, params, extra_args, messag
         (small(truth={"ns": 965}), "ns = 965 lies outside"),
         (small(truth={"extra_args": {"nrun": math.nan}}), "nrun = nan"),
         (small(truth={"As_1e9": 2.2, "As": 2e-9}), "As_1e9 has no effect on the mock"),
-        (small(truth={"num_massive_neutrinos": 3}), "num_massive_neutrinos has no effect on the mock"),
+        (small(truth={"num_massive_neutrinos": 3}), "'num_massive_neutrinos' is not known"),
         (small(truth={"baryons": {"marginalise": []}}), "truth: baryons: 'marginalise' is not known"),
         (small({}, {"w": -0.9}, truth={"w": -1}), "Move it to `params`"),
         (small() | {"post": {"suffix": "a"}}, "does not apply a `post:` block"),
@@ -190,8 +190,8 @@ class OtherCode(Theory):
 
 
 @pytest.mark.parametrize("build", [fb.predict, get_model])
-def test_a_theory_that_is_not_camb_is_refused_by_name(build):
-    with pytest.raises(FisherBiasError, match="no other theory code"):
+def test_a_theory_that_lacks_a_matter_density_is_refused_by_name(build):
+    with pytest.raises(FisherBiasError, match="needs Ωm, and other does not give it"):
         build(small({"sigma8": "absent"}) | {"theory": {"other": OtherCode}})
 
 

@@ -27,10 +27,9 @@ from support import (
     transformed,
 )
 
-from cobaya_fisherbias.cosmology.grids import RedshiftGrid, wavenumbers
+from cobaya_fisherbias.cosmology.grids import wavenumbers
 from cobaya_fisherbias.cosmology.tables import C_KM_S, Cosmology
 from cobaya_fisherbias.errors import FisherBiasError
-from cobaya_fisherbias.lensing.galaxies import Galaxies
 from cobaya_fisherbias.lensing.geometry import Geometry
 from cobaya_fisherbias.lensing.model import TwoPointModel
 from cobaya_fisherbias.lensing.projection import Projection
@@ -41,7 +40,7 @@ from cobaya_fisherbias.survey.dataset import Dataset
 from cobaya_fisherbias.survey.description import Noise, Survey
 from cobaya_fisherbias.survey.layout import Layout, Scales, full_layout
 from cobaya_fisherbias.survey.redshifts import sampled_bins
-from cobaya_fisherbias.survey.statistics import ARCMIN, Window
+from cobaya_fisherbias.survey.statistics import ARCMIN, STATISTICS, Window
 
 ROMAN = {"preset": "roman"}
 NLA = ROMAN_BIAS | {"A_IA": 0.6, "eta_IA": -1.5}
@@ -371,7 +370,7 @@ def test_ccl_limber_benchmark_correlations(histo, statistic, suffix, errors, col
         )
 
 
-@pytest.mark.parametrize("statistic", list(wigner.SPINS))
+@pytest.mark.parametrize("statistic", ["w", "gamma_t", "xi_plus", "xi_minus"])
 @pytest.mark.parametrize(("low", "high"), [(2.0, 3.0), (100.0, 160.0)])
 def test_filters_are_bin_averaged_wigner_functions(statistic, low, high):
     def exact(ell, theta):
@@ -387,7 +386,7 @@ def test_filters_are_bin_averaged_wigner_functions(statistic, low, high):
 
     low, high = low * ARCMIN, high * ARCMIN
     ell = np.concatenate([np.arange(1.0, 1001), [1001, 1300]])
-    found = wigner.filters(statistic, np.array([low]), np.array([high]), ell)[0]
+    found = wigner.filters(STATISTICS[statistic].spins, np.array([low]), np.array([high]), ell)[0]
     for index in (1, 9, 299, 999, 1000, 1001):
         average = quad(lambda t, i=index: exact(int(ell[i]), t) * np.sin(t), low, high, limit=200)[0] / (
             np.cos(low) - np.cos(high)
@@ -412,19 +411,24 @@ def test_a_window_is_not_renormalised():
     assert transformed(transform, np.ones((1, len(transform.ell)))) == pytest.approx([0.9], rel=1e-6)
 
 
+@pytest.fixture(scope="module")
+def roman_shear():
+    return mock_model(ROMAN, probes=["shear"], accuracy=1.5)[0]
+
+
 @given(shift=st.floats(-0.05, 0.1), stretch=st.floats(0.7, 1.3))
-def test_a_shift_moves_the_mean_and_a_stretch_scales_the_width(shift, stretch):
-    grid, galaxies = RedshiftGrid(4.7, 128), Galaxies(Survey(ROMAN).bins("source")[3:4])
-    before, after = (galaxies.shares(grid, np.array([d]), np.array([s]))[0] for d, s in ((0.0, 1.0), (shift, stretch)))
+def test_a_shift_moves_the_mean_and_a_stretch_scales_the_width(roman_shear, shift, stretch):
+    grid, moved = roman_shear.grid, {"dz_4": shift, "stretch_4": stretch}
+    before, after = (roman_shear.redshifts(values)["source"][3] * grid.dz for values in ({}, moved))
     means = before @ grid.z, after @ grid.z
     assert after.sum() == pytest.approx(1)
     assert means[1] - means[0] == pytest.approx(shift, abs=1e-5)
     assert after @ (grid.z - means[1]) ** 2 == pytest.approx(stretch**2 * before @ (grid.z - means[0]) ** 2, rel=1e-3)
 
 
-def test_galaxies_shifted_off_the_grid_are_an_error():
-    with pytest.raises(FisherBiasError, match="shift of 3"):
-        Galaxies(Survey(ROMAN).bins("source")[7:]).shares(RedshiftGrid(4.7, 96), np.array([3.0]), np.ones(1))
+def test_galaxies_shifted_off_the_grid_are_an_error(roman_shear):
+    with pytest.raises(FisherBiasError, match=r"dz = 3, stretch = 1, moves galaxies .* out of"):
+        roman_shear.redshifts({"dz_8": 3.0})
 
 
 @pytest.mark.parametrize("shape", ["noisy", "spike", "low"])

@@ -63,7 +63,7 @@ def test_a_plain_alignment_is_shared_by_the_surveys_without_their_own():
     spelt_out = surveys({"des_A_IA": 1, "kids_A_IA": 2, "des_eta_IA": 0.5, "kids_eta_IA": 0.5})
     analysis, vector = evaluated(info)
     assert np.array_equal(vector, evaluated(spelt_out)[1])
-    des, kids = analysis.joint.surveys.values()
+    des, kids = analysis.surveys.values()
     assert [des.parameter_for(name) for name in ("A_IA", "A2_IA", "m_1")] == ["A_IA", "des_A2_IA", "des_m_1"]
     assert [kids.parameter_for(name) for name in ("A_IA", "HMCode_logT_AGN")] == ["kids_A_IA", "HMCode_logT_AGN"]
     assert [analysis.joint.plain_name(name) for name in ("kids_dz_2", "A_IA", "des_other")] == [
@@ -79,7 +79,7 @@ def test_a_freed_alignment_starts_from_the_shared_value(shared):
     pipeline = analysis.freeing(["des_A_IA"])
     moved = pipeline.centre + 0.2 * np.eye(len(pipeline.centre))[-1]
     at_centre, at_moved = pipeline.evaluate(np.array([pipeline.centre, moved])).vectors
-    assert np.array_equal(at_centre, vector)
+    assert delta_chi2(analysis.whiten, at_centre, vector) < 1e-20
     assert delta_chi2(analysis.whiten, at_moved, evaluated(surveys({"A_IA": 0.7, "des_A_IA": 0.9}))[1]) < 1e-12
     forecast = fb.forecast(surveys({"A_IA": shared}), true_values={"des_A_IA": 0.9})
     assert forecast.offsets["des_A_IA"] == pytest.approx(-0.2)

@@ -27,6 +27,9 @@ _BASICS = ("Pk_grid", "comoving_radial_distance", "Hubble")
 _DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 # The upturn of HMcode's feedback near 10/Mpc is no power law, so the table must then reach this much further.
 _FEEDBACK_REACH = 2
+# CLASS gives no non-linear power at a redshift whose non-linear scale lies beyond its linear table. That takes about
+# 0.08 (1 + z)³/Mpc at σ8 = 0.8, and this allows for σ8 down to 0.6.
+_CLASS_REACH = 0.25
 
 
 def requirements(request: CosmologyRequest) -> dict[str, Any]:
@@ -52,6 +55,11 @@ def power_theory(provider: Any) -> Any:
     return provider.requirement_providers["Pk_grid"]
 
 
+def _given_arguments(provider: Any, theory: Any) -> dict[str, Any]:
+    """A theory's `extra_args` as the input has them, before any request has added to them."""
+    return provider.model.info()["theory"][theory.get_name()].get("extra_args") or {}
+
+
 class TheoryReader:
     """Reads a survey's `Cosmology` from a Cobaya provider, after asking its theories for what that takes.
 
@@ -71,6 +79,10 @@ class TheoryReader:
             self._theory.must_provide(sigma8_z={"z": request.grid.z_power}, omk=None)
         else:
             self._distances = self._ask_second_distance()
+        if isinstance(self._theory, classy) and "nonlinear_min_k_max" not in _given_arguments(provider, self._theory):
+            needed = _CLASS_REACH * (1 + request.grid.z_power[-1]) ** 3
+            arguments = self._theory.extra_args
+            arguments["nonlinear_min_k_max"] = max(needed, arguments.get("nonlinear_min_k_max", 0))
 
     def provide_linear_power(self) -> None:
         """Include the linear power from now on."""

@@ -21,7 +21,7 @@ def check_model(model: CobayaModel) -> None:
     """Refuse an input of which a part would be ignored, or that has no physical fiducial point."""
     check_camb(model, two_points_of(model))
     check_hmcode_parameters(model)
-    check_surveys(model)
+    check_surveys({name: like.names for name, like in two_points_of(model).items()}, model.input_params)
     # Post-processing keeps the parameters of likelihoods that are no longer there.
     if not is_post_processing(model):
         check_merged(model.info()["params"])

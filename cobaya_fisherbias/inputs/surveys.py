@@ -73,16 +73,18 @@ class ParameterNames:
         return {plain: name for plain, name in names.items() if name in given}
 
 
-def check_surveys(model: CobayaModel) -> None:
-    """Refuse prefixes that do not tell the surveys apart, and a calibration or a bias that reaches two of them."""
-    for (name, like), (other_name, other) in permutations(two_points_of(model).items(), 2):
+def check_surveys(surveys: Mapping[str, ParameterNames], given: Collection[str]) -> None:
+    """Refuse prefixes that do not tell the surveys apart, and a calibration or a bias among the parameters `given`
+    that reaches two of them.
+    """
+    for (name, like), (other_name, other) in permutations(surveys.items(), 2):
         if like.prefix and other.prefix.startswith(like.prefix):
             raise FisherBiasError(
                 f"input_params_prefix: {name} has {like.prefix!r} and {other_name} has {other.prefix!r}, so each "
                 f"parameter of {other_name} would go to both. Choose prefixes of which neither starts the other."
             )
-        own = [given for plain, given in like.parameters.items() if plain in like.names.own]
-        if in_both := [given for given in own if given in other.parameters.values()]:
+        own = [source for plain, source in like.read_from(given).items() if plain in like.own]
+        if in_both := [source for source in own if source in other.read_from(given).values()]:
             raise FisherBiasError(
                 f"{in_both[0]} would act on both {name} and {other_name}, but a calibration or a bias belongs to one "
                 "survey. Give each likelihood an `input_params_prefix`, such as des_, and write "

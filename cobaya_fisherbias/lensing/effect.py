@@ -1,6 +1,6 @@
 """`Effect`: a systematic or a model, which acts on n(z), a kernel, P(k, z) or the data vector."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,7 +121,7 @@ class Effect:
 
         The others are `ta` and `tt` (TATT), `b2`, `bs` and `b3nl` (galaxy bias) and `mag` (magnification).
         """
-        return {**kernels, "matter": run_hook(self, self.kernel, kernels["matter"], bins, p)}
+        return {**kernels, "matter": run_hook(self, "kernel", kernels["matter"], bins, p)}
 
     def power(self, power: Array, k: Array, z: Array, cosmology: Cosmology, p: Values) -> Array:
         """Change the non-linear matter `power` in Mpc³, shape (z, k). It must stay positive.
@@ -144,23 +144,23 @@ def defines(effect: Effect, *hooks: str) -> bool:
     return any(getattr(type(effect), hook) is not getattr(Effect, hook) for hook in hooks)
 
 
-def call_hook(effect: Effect, hook: Callable[..., Any], *arguments: Any) -> Any:
+def call_hook(effect: Effect, hook: str, *arguments: Any) -> Any:
     """The result of one of an effect's methods. What it raises becomes an error that names it."""
     try:
-        return hook(*arguments)
+        return getattr(effect, hook)(*arguments)
     except FisherBiasError:
         raise
     except Exception as error:  # the code is the user's
-        raise EffectError(f"{effect.name}.{hook.__name__} raised {type(error).__name__}: {error}") from error
+        raise EffectError(f"{effect.name}.{hook} raised {type(error).__name__}: {error}") from error
 
 
-def run_hook(effect: Effect, hook: Callable[..., Any], given: Array, *arguments: Any) -> Array:
+def run_hook(effect: Effect, hook: str, given: Array, *arguments: Any) -> Array:
     """The array `given`, changed by one of an effect's methods, and checked to have kept its shape."""
     changed = call_hook(effect, hook, given, *arguments)
     if not isinstance(changed, np.ndarray) or changed.shape != given.shape or changed.dtype.kind != "f":
         got = f"{changed.dtype} of shape {changed.shape}" if isinstance(changed, np.ndarray) else type(changed).__name__
         raise EffectError(
-            f"{effect.name}.{hook.__name__} returned {got}; expected real numbers of shape {given.shape}. "
+            f"{effect.name}.{hook} returned {got}; expected real numbers of shape {given.shape}. "
             "Return the whole changed array."
         )
     return changed

@@ -74,14 +74,14 @@ class Redshifts:
         z = np.broadcast_to(grid.edges, (len(item), len(grid.edges)))
         # A remapping goes from true redshifts back to given ones, so the last effect is undone first.
         for effect in reversed(self._remapping):
-            z = run_hook(effect, effect.remap, z, bins, p)
+            z = run_hook(effect, "remap", z, bins, p)
         cumulative = self.galaxies.cumulative(item, z)
         if cumulative[:, -1].min() < _LEAST_INSIDE or cumulative[:, 0].max() > _MOST_DROPPED:
             raise self._off_the_grid(int(np.argmin(cumulative[:, -1] - cumulative[:, 0])), bins, p)
         shares = shares_between(cumulative)
         for effect in self._reshaping:
             given = _read_only(shares / grid.dz)
-            n = run_hook(effect, effect.redshifts, given, bins, p)
+            n = run_hook(effect, "redshifts", given, bins, p)
             if (cut_off := np.abs(n[:, -1] - given[:, -1]) > _MOST_AT_TOP * n.max(axis=1)).any():
                 raise self._off_the_grid(int(cut_off.argmax()), bins, p)
             shares = n * grid.dz / (n @ grid.dz)[:, None]
@@ -114,7 +114,7 @@ class Response:
         p = self._columns.by_name(table[point, item, :-1])
         fields: Mapping[str, Array] = {"matter": self.tracer.kernel(bins)}
         for effect in self._effects:
-            fields = call_hook(effect, effect.kernels, fields, bins, p)
+            fields = call_hook(effect, "kernels", fields, bins, p)
             _require_fields(effect, fields, shares.shape)
         return Kernels(fields, shares, index)
 

@@ -84,7 +84,7 @@ class TwoPointModel:
             vectors[rows] = self.transform(self._spectra(self.projection, geometry, values[rows]))
         for effect, columns in self._on_vector:
             p = {name: values[:, places] for name, places in columns.items()}
-            vectors = run_hook(effect, effect.vector, vectors, self._points, p)
+            vectors = run_hook(effect, "vector", vectors, self._points, p)
         return vectors
 
     def vector(self, cosmology: Cosmology, values: Mapping[str, float]) -> Array:
@@ -148,7 +148,7 @@ class TwoPointModel:
         power, k, z = np.exp(cosmology.ln_power), cosmology.k.copy(), self.grid.z_power[:, None].copy()
         for effect in self._on_power:
             p = {each.name: next(remaining) for each in effect.parameters if not each.per_bin}
-            power = run_hook(effect, effect.power, power, k, z, cosmology, p)
+            power = run_hook(effect, "power", power, k, z, cosmology, p)
         with np.errstate(invalid="ignore", divide="ignore"):  # a power that is not positive makes the point fail
             return geometry.weights(np.log(power))
 

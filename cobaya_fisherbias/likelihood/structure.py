@@ -13,6 +13,7 @@ from ..errors import FisherBiasError, choice
 from ..host.camb import ignored_by
 from ..inputs.camb_checks import check_freed, ignored_error, refuse_fixed_argument
 from ..inputs.fiducial import fiducial_point
+from ..inputs.surveys import check_surveys
 from ..lensing.effect import Effect
 from ..lensing.model import TwoPointModel
 from ..parallel import Pool
@@ -70,10 +71,10 @@ class Structure:
             return None
         if name in given.names:
             return given.numbers.get(name)
-        shared = self.shared_name(name)
+        shared = self._shared_name(name)
         return self.assumed_value(shared) if shared else self.neutral[name]
 
-    def shared_name(self, name: str) -> str | None:
+    def _shared_name(self, name: str) -> str | None:
         """For one survey's own name of a parameter, the common one that it now follows."""
         for survey in self.pipeline.surveys.values():
             plain = name.removeprefix(survey.names.prefix)
@@ -104,7 +105,7 @@ class Structure:
                 name for name in axis.moves if name not in {*coordinates.given, *coordinates.parameterisation.names}
             ):
                 if (value := wider.assumed_value(name)) is None:
-                    inherited[name] = str(wider.shared_name(name))
+                    inherited[name] = str(wider._shared_name(name))
                 else:
                     defaults[name] = value
         coordinates = Coordinates(
@@ -149,6 +150,7 @@ class Structure:
 
     def _bound(self, coordinates: Coordinates, models: Mapping[str, TwoPointModel]) -> "Structure":
         surveys = bind_surveys(self.pipeline.joint, models, coordinates)
+        check_surveys({name: survey.names for name, survey in surveys.items()}, coordinates.given)
         if any(
             survey.model.needs_linear_power(survey.sources) and not self._has_linear(name)
             for name, survey in surveys.items()

@@ -15,7 +15,7 @@ from ..host.camb import bare_results, camb_defaults, current_results, hmcode_pow
 from ..host.reading import power_theory
 from ..inputs.camb_checks import check_camb, check_feedback_once, ignored_error, refuse_fixed_argument
 from ..inputs.fiducial import fiducial_point
-from ..inputs.surveys import ParameterNames, two_points_of
+from ..inputs.surveys import ParameterNames, check_surveys, two_points_of
 from ..inputs.usage import unused_error
 from ..lensing.effects.baryons import LOG_T_NODES
 from ..lensing.model import TwoPointModel
@@ -96,6 +96,7 @@ class TruePoints:
         given = inputs.keys() - solver.parameterisation.dropped
         mocks = [each for each in self._surveys.values() if each.setup.is_mock]
         read = {each: _read_with(each, baryons, given) for each in {like, *mocks}}
+        check_surveys({each.get_name(): each.names for each in mocks}, given)
         _require_effect(solver, values, {source for each in mocks for source in read[each][1].values()})
         model, sources = read[like]
         if model.needs_linear_power(sources):

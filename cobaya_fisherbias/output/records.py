@@ -56,7 +56,14 @@ def _content(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_result(path: str | Path) -> Result:
-    """The result that a command saved as JSON."""
+    """The result that a command saved as JSON, by this release or an earlier one.
+
+    Args:
+        path: The file PREFIX.COMMAND.json.
+
+    Example:
+        >>> load_result("chains/run.forecast.json").sigma["omegam"]  # doctest: +SKIP
+    """
     try:
         saved = json.loads(read_text(path, "saved result"))
         if saved["format_version"] > FORMAT_VERSION:

@@ -32,7 +32,7 @@ def predict(
     Example:
         >>> predict("lsst_y1_ia.yaml", save="mock.fits").chi2  # doctest: +SKIP
     """
-    with job(source, output, force, None) as run:
+    with job(source, output, force) as run:
         model, files = run.model, run.output("predict")
         path = None
         if save not in (None, False):
