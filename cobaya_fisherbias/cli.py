@@ -204,7 +204,7 @@ def _answer(command: str, settings: dict[str, Any], *, as_json: bool) -> int:
         # A reader such as `head` may leave early.
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(result.to_dict()) if as_json else f"{result}{saved}", flush=True)
-    return 0 if getattr(result, "converged", True) else 1
+    return 0 if result.succeeded else 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -78,8 +79,11 @@ def test_the_manuals_commands_parse_and_its_python_and_yaml_run(tmp_path, monkey
         _parser().parse_args(shlex.split(command))
     for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
         assert isinstance(yaml.safe_load(block), dict)
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, {"__name__": "manual"})
+    monkeypatch.setitem(sys.modules, "my_effects", ModuleType("my_effects"))
+    for page in MANUAL:
+        names = {"__name__": "manual"}
+        for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            exec(block, vars(sys.modules["my_effects"]) if "(Effect)" in block else names)
 
 
 def test_json_holds_the_promised_keys_and_nothing_is_written_without_a_prefix(tmp_path, monkeypatch, capsys):

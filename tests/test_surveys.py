@@ -66,11 +66,6 @@ def test_a_plain_alignment_is_shared_by_the_surveys_without_their_own():
     des, kids = analysis.surveys.values()
     assert [des.parameter_for(name) for name in ("A_IA", "A2_IA", "m_1")] == ["A_IA", "des_A2_IA", "des_m_1"]
     assert [kids.parameter_for(name) for name in ("A_IA", "HMCode_logT_AGN")] == ["kids_A_IA", "HMCode_logT_AGN"]
-    assert [analysis.joint.plain_name(name) for name in ("kids_dz_2", "A_IA", "des_other")] == [
-        "dz_2",
-        "A_IA",
-        "des_other",
-    ]
 
 
 @pytest.mark.parametrize("shared", [0.7, flat(0.7, 5)])

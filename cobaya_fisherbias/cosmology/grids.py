@@ -26,6 +26,8 @@ def onto_wavenumbers(k: Array, values: Array, nodes: Array) -> Array:
     if np.array_equal(k[: len(nodes)], nodes):
         return values[..., : len(nodes)]
     spline, ln_nodes, start = CubicSpline(np.log(k), values, axis=-1), np.log(nodes), np.log(k[0])
+    if ln_nodes[0] >= start:
+        return spline(ln_nodes)
     return spline(np.maximum(ln_nodes, start)) + spline([start], 1) * np.minimum(ln_nodes - start, 0)
 
 

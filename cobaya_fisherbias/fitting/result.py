@@ -39,6 +39,10 @@ class Fit(GaussianResult):
     def stopped(self) -> Sequence[str]:
         return [*self.at_bound, *self.limits]
 
+    @property
+    def succeeded(self) -> bool:
+        return self.converged
+
     def headline(self) -> str:
         text = chi2_text(self.chi2_by_likelihood, self.points, self.without_points)
         if self.converged:

@@ -7,7 +7,7 @@ from cobaya.theory import Theory
 from ..arrays import Array
 from ..errors import choice
 from ..host.camb import share_transfers
-from ..host.components import NoParameters
+from ..host.components import NoParameters, on_resume
 from ..host.errors import stops_run
 from ..model import Model
 from ..parallel import single_threaded_algebra
@@ -17,6 +17,7 @@ from .result import Forecast
 from .settings import forecast_inputs
 
 
+@on_resume(new=["output", "force"])
 class Fisher(Theory):
     """Provides `forecast`, `fisher_matrix`, and the derived parameters `sigma_NAME` and `bias_NAME`.
 
@@ -34,7 +35,6 @@ class Fisher(Theory):
     contaminated: str | None
     step_scale: float
     systematic: Any
-    _at_resume_prefer_new = [*Theory._at_resume_prefer_new, "output", "force"]  # noqa: RUF012
 
     def initialize(self) -> None:
         self.output_params_prefix = ("sigma_", "bias_")

@@ -1,11 +1,13 @@
 """The insides of a Cobaya model: the order of its components, their dependencies, and its parameters' functions."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cobaya.model import Model as CobayaModel
+
+_Class = TypeVar("_Class", bound=type)
 
 
 class Step(NamedTuple):
@@ -112,3 +114,21 @@ def is_post_processing(model: CobayaModel) -> bool:
     """
     callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
     return "one" in model.likelihood and "cobaya.post" in callers
+
+
+def on_resume(*, new: Sequence[str] = (), old: Sequence[str] = ()) -> Callable[[_Class], _Class]:
+    """Decorates a component's class. A resumed run takes the options `new` from its input, and `old` from the
+    earlier run. Cobaya refuses a change of any other.
+    """
+
+    def marked(kind: Any) -> Any:
+        kind._at_resume_prefer_new = [*kind._at_resume_prefer_new, *new]
+        kind._at_resume_prefer_old = [*kind._at_resume_prefer_old, *old]
+        return kind
+
+    return marked
+
+
+def seed_from(sampler: Any) -> int:
+    """A seed for another library, which follows from the sampler's option `seed`."""
+    return int(sampler._rng.integers(2**32))

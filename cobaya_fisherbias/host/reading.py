@@ -17,7 +17,7 @@ from ..cosmology.resampling import curvature_from, ln_power_table, require_cover
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import C_KM_S, Cosmology
 from ..errors import FisherBiasError
-from .camb import halofit_version, power_reach
+from .camb import halofit_version, power_reach, remember_redshifts
 
 NEEDS_THEORY = (
     "TwoPoint needs a theory code that provides Pk_grid, comoving_radial_distance and Hubble, such as `camb` or "
@@ -77,6 +77,7 @@ class TheoryReader:
         self._read_densities = self._ask_densities()
         if self._is_camb:
             self._theory.must_provide(sigma8_z={"z": request.grid.z_power}, omk=None)
+            remember_redshifts(self._theory)
         else:
             self._distances = self._ask_second_distance()
         if isinstance(self._theory, classy) and "nonlinear_min_k_max" not in _given_arguments(provider, self._theory):

@@ -6,6 +6,7 @@ from typing import Any
 from cobaya.model import Model as CobayaModel
 from cobaya.model import as_requirement_list
 
+from ..arrays import values_of
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import Cosmology
 from .camb import camb_components, camb_defaults, camb_of, forget_settings, ignored_by, is_background_only
@@ -50,7 +51,9 @@ class TheorySource:
         slow = [step.component for step in self.steps if step.component is not self.camb]
         self.slow_names = self.read_by(slow)
         self.is_heavy = not all(map(is_background_only, slow))
-        self._given, self._slow_given = (sorted(each - self._left_out.keys()) for each in (self.names, self.slow_names))
+        self._values, self._slow_values = (
+            values_of(sorted(each - self._left_out.keys())) for each in (self.names, self.slow_names)
+        )
 
     @property
     def is_camb_alone(self) -> bool:
@@ -71,16 +74,16 @@ class TheorySource:
 
     def key(self, inputs: Mapping[str, float]) -> tuple:
         """What the theories' results depend on. Keys sort so that those with the same `slow_key` are neighbours."""
-        return (*self.slow_key(inputs), *[inputs[name] for name in self._given], self._extras(inputs))
+        extras = self._extras(inputs)
+        return self.slow_key(inputs) if extras else (self._slow_values(inputs), ()), self._values(inputs), extras
 
     def slow_key(self, inputs: Mapping[str, float]) -> tuple:
         """What the slow part of their work depends on."""
-        extras = tuple(each for each in self._extras(inputs) if each[0] in self.slow_names)
-        return (*[inputs[name] for name in self._slow_given], extras)
+        return self._slow_values(inputs), tuple(each for each in self._extras(inputs) if each[0] in self.slow_names)
 
     def _extras(self, inputs: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
         """The values for CAMB that the model leaves out, as far as they differ from CAMB's defaults."""
-        if self._left_out.keys().isdisjoint(inputs):
+        if inputs.keys().isdisjoint(self._left_out):
             return ()
         return tuple((name, inputs[name]) for name, value in self._left_out.items() if inputs.get(name, value) != value)
 

@@ -61,7 +61,7 @@ def jacobian_within(
     reach = max(order, 2)
     steps = np.minimum(steps, (region.upper - region.lower) / (2 * reach))
     above, below = region.upper - point >= reach / 2 * steps, point - region.lower >= reach / 2 * steps
-    for index in region.walled:
+    for index in region.walled if region.walls else ():
         line = np.outer(np.arange(1, reach + 1), np.diag(steps)[index])
         above[index], below[index] = region.contains(point + line).all(), region.contains(point - line).all()
     above, below, moves = above[columns], below[columns], np.diag(steps)[columns]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from cobaya.model import Model as CobayaModel
 from cobaya.parameterization import expand_info_param
 
+from ..arrays import values_of
 from ..errors import FisherBiasError, describe_failure
 from ..host.components import ParameterFunction, derived_functions, input_functions
 
@@ -23,6 +24,8 @@ class Parameterisation:
         self.constants = given.constant_params()
         self.settings = {name: expand_info_param(block) for name, block in model.info()["params"].items()}
         self._functions, self._derived = input_functions(model), derived_functions(model)
+        self.derived_arguments = {name for each in self._derived for name in each.arguments}
+        self._arguments = {each.name: values_of(each.arguments) for each in (*self._functions, *self._derived)}
         computed = {each.name for each in self._functions}
         self.numbers = {name: value for name, value in self.constants.items() if name not in computed}
 
@@ -37,14 +40,14 @@ class Parameterisation:
                 known[name] += offset
         for each in self._functions:
             if each.name not in values:
-                known[each.name] = _call(each, known) + offsets.get(each.name, 0)
+                known[each.name] = _call(each, self._arguments[each.name](known)) + offsets.get(each.name, 0)
         return known
 
     def derived(self, known: Mapping[str, float]) -> dict[str, float]:
         """The inputs and the components' outputs that are `known`, and the derived parameters that follow."""
         known = dict(known)
         for each in self._derived:
-            known[each.name] = _call(each, known)
+            known[each.name] = _call(each, self._arguments[each.name](known))
         return known
 
     def moved_by(self, names: Iterable[str], replaced: Collection[str] = ()) -> set[str]:
@@ -56,10 +59,10 @@ class Parameterisation:
         return moved
 
 
-def _call(each: ParameterFunction, known: Mapping[str, float]) -> float:
+def _call(each: ParameterFunction, arguments: tuple) -> float:
     """A lambda's value; NaN where it has none, as for the root of a negative number."""
     try:
-        value = each.function(*[known[name] for name in each.arguments])
+        value = each.function(*arguments)
     except (ArithmeticError, ValueError):
         return math.nan
     except Exception as error:  # the function is the user's

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import Any
 
@@ -52,7 +53,7 @@ class ParameterNames:
         own = {name: float(each.neutral) for name, each in parameters.items() if each.per_bin}
         return cls(prefix, own, {name: float(each.neutral) for name, each in parameters.items() if not each.per_bin})
 
-    @property
+    @cached_property
     def neutral(self) -> dict[str, float]:
         """The neutral value under every name that the survey accepts."""
         prefixed = {self.prefix + plain: value for plain, value in {**self.shareable, **self.own}.items()}

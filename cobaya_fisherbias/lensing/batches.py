@@ -1,5 +1,6 @@
 """Batches of points in which much repeats, as in a Jacobian, where each point changes one bin or none."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +33,16 @@ def distinct_rows(table: Array, base: int) -> Rows:
     `table` has shape (points, items, values).
     """
     if len(table) == 1:
-        items = np.arange(table.shape[1])
-        return Rows(np.zeros_like(items), items, items[None])
+        return _every_item(table.shape[1])
     needed = (table != table[base]).any(axis=2)
     needed[base] = True
     index = np.cumsum(needed).reshape(needed.shape) - 1
     point, item = np.nonzero(needed)
     return Rows(point, item, np.where(needed, index, index[base]))
+
+
+@cache
+def _every_item(count: int) -> Rows:
+    items = np.arange(count)
+    items.flags.writeable = False
+    return Rows(np.broadcast_to(0, count), items, items[None])

@@ -54,8 +54,8 @@ class Geometry:
 
         W(χ) = (3/2) Ωm (H0/c)² (1 + z) f_K(χ) ∫ n(χ′) f_K(χ′ − χ)/f_K(χ′) dχ′.
         """
-        behind = np.cumsum(shares[:, ::-1], axis=1)[:, ::-1]
-        weighted = np.cumsum((shares * self.cotangent)[:, ::-1], axis=1)[:, ::-1]
+        behind = shares[:, ::-1].cumsum(axis=1)[:, ::-1]
+        weighted = (shares * self.cotangent)[:, ::-1].cumsum(axis=1)[:, ::-1]
         # The last term is Euler and Maclaurin's correction for the integrand's kink at χ′ = χ.
         efficiency = self.distance * (self.cotangent * behind - weighted) + shares * (self.dchi / self.distance / 12)
         return self.lensing_factor * efficiency

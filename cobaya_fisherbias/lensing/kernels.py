@@ -62,7 +62,7 @@ class Redshifts:
         """n dz at the nodes, shape (rows, nodes), and the row of each bin at each point, shape (points, bins)."""
         table = values[:, self._columns.places]
         point, item, index = distinct_rows(table, base)
-        rows = table[point, item]
+        rows = table[0] if len(table) == 1 else table[point, item]
         # Most steps of a derivative or a fit leave the redshifts as they are.
         if (key := item.tobytes() + rows.tobytes()) != self._latest[0]:
             self._latest = key, _read_only(self._shares(item, self._columns.by_name(rows)))
@@ -101,28 +101,41 @@ class Response:
     def __init__(self, tracer: Tracer, redshifts: Redshifts, effects: Sequence[Effect], names: Sequence[str]):
         self.tracer, self.redshifts, self._effects = tracer, redshifts, effects
         self._columns = _Columns(effects, len(tracer.bins), names)
+        self._latest: tuple[RadialBins, Array] | None = None
 
     def __call__(self, geometry: Geometry, values: Array, base: int) -> Kernels:
         """The kernels at `values` (points, names). What does not differ from the point `base` is computed once."""
         shares, row_of_shares = self.redshifts(values, base)
-        table = np.concatenate([values[:, self._columns.places], row_of_shares[:, :, None]], axis=2)
-        point, item, index = distinct_rows(table, base)
-        if len(point) > len(shares):
-            shares = _read_only(shares[row_of_shares[point, item]])
-        density, mean = _read_only(shares / geometry.dchi), self.redshifts.galaxies.means[item, None]
-        bins = RadialBins(geometry.grid.z, item[:, None] + 1, mean, shares, density, geometry)
-        p = self._columns.by_name(table[point, item, :-1])
-        fields: Mapping[str, Array] = {"matter": self.tracer.kernel(bins)}
+        if len(values) == 1:
+            item, index, rows = row_of_shares[0], row_of_shares, values[0][self._columns.places]
+        else:
+            table = np.concatenate([values[:, self._columns.places], row_of_shares[:, :, None]], axis=2)
+            point, item, index = distinct_rows(table, base)
+            rows = table[point, item, :-1]
+            if len(point) > len(shares):
+                shares = _read_only(shares[row_of_shares[point, item]])
+        bins, kernel = self._before_effects(geometry, shares, item)
+        p = self._columns.by_name(rows)
+        fields: Mapping[str, Array] = {"matter": kernel}
         for effect in self._effects:
             fields = call_hook(effect, "kernels", fields, bins, p)
             _require_fields(effect, fields, shares.shape)
         return Kernels(fields, shares, index)
 
+    def _before_effects(self, geometry: Geometry, shares: Array, item: Array) -> tuple[RadialBins, Array]:
+        """The bins `item`, and the tracer's own kernel. Most nuisance parameters leave both as they were."""
+        latest = self._latest
+        if latest is None or latest[0].geometry is not geometry or latest[0].shares is not shares:
+            density, mean = _read_only(shares / geometry.dchi), self.redshifts.galaxies.means[item, None]
+            bins = RadialBins(geometry.grid.z, item[:, None] + 1, mean, shares, density, geometry)
+            self._latest = latest = bins, _read_only(self.tracer.kernel(bins))
+        return latest
+
 
 def _require_fields(effect: Effect, fields: object, shape: tuple[int, ...]) -> None:
     if isinstance(fields, dict) and "matter" in fields:
         for name, kernel in fields.items():
-            if name not in FIELDS or np.shape(kernel) != shape:
+            if name not in FIELDS or not isinstance(kernel, np.ndarray) or kernel.shape != shape:
                 break
         else:
             return

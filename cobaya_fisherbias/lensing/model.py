@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, values_of
 from ..cosmology.tables import Cosmology
 from ..parameters import Parameter
 from ..survey.dataset import Dataset
@@ -75,7 +75,7 @@ class TwoPointModel:
 
     def table(self, points: Sequence[Mapping[str, float]]) -> Array:
         """Named values as an array (points, parameters). What a point leaves out is neutral."""
-        return np.array([[point.get(name, value) for name, value in self.neutral.items()] for point in points], float)
+        return np.array([self._in_order({**self.neutral, **point}) for point in points], float)
 
     def vectors(self, cosmology: Cosmology, values: Array) -> Array:
         """The model's points in the data set's order, shape (batch, points), at `values` (batch, parameters)."""
@@ -162,6 +162,7 @@ class TwoPointModel:
         self.parameters = self._declared_parameters()
         self.neutral = {name: float(parameter.neutral) for name, parameter in self.parameters.items()}
         names = list(self.parameters)
+        self._in_order = values_of(names)
         self._responses = self._build_responses(names)
         self._on_power = [each for each in self.effects if defines(each, "power")]
         of_power = [each.name for effect in self._on_power for each in effect.parameters if not each.per_bin]

@@ -114,13 +114,6 @@ class JointData:
         parts = [block.whiten(vectors[..., self.slices[name]]) for name, block in self.blocks.items()]
         return np.concatenate(parts, axis=-1) if parts else vectors
 
-    def plain_name(self, name: str) -> str:
-        """A parameter's name without its survey's prefix. Any other name is returned as it is."""
-        for like in self.surveys.values():
-            if like.prefix and name in like.neutral and name not in like.names.shareable:
-                return name.removeprefix(like.prefix)
-        return name
-
     def only_survey(self, what: str) -> tuple[str, Any]:
         """The name and the instance of the input's one `TwoPoint`."""
         if len(self.surveys) != 1:

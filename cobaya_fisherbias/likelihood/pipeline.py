@@ -1,13 +1,14 @@
 """From input parameters to the joint model vector, for whole batches."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, values_of
 from ..cosmology.source import CosmologySource
 from ..cosmology.tables import Cosmology
 from ..errors import FisherBiasError
@@ -47,6 +48,7 @@ class BoundSurvey:
         self.model, self.names = model, ParameterNames.of(prefix, model.parameters)
         self._given, self.sources = given, self.names.read_from(given)
         self._columns = [list(model.parameters).index(plain) for plain in self.sources]
+        self._read = values_of(list(self.sources.values()))
         self._neutral = np.array([list(model.neutral.values())])
 
     def parameter_for(self, plain: str) -> str:
@@ -59,8 +61,9 @@ class BoundSurvey:
 
     def vectors(self, cosmology: Cosmology, inputs: Sequence[Inputs], *, tolerant: bool) -> Array:
         """The survey's vectors, shape (inputs, points). If `tolerant`, they are NaN where its model refuses a value."""
-        table, names = self._neutral.repeat(len(inputs), axis=0), list(self.sources.values())
-        table[:, self._columns] = [[point[name] for name in names] for point in inputs]
+        table = self._neutral.repeat(len(inputs), axis=0)
+        given = np.fromiter(chain.from_iterable(map(self._read, inputs)), float, len(inputs) * len(self._columns))
+        table[:, self._columns] = given.reshape(len(inputs), -1)
         if np.isfinite(table).all():
             try:
                 return self.model.vectors(cosmology, table)
@@ -141,7 +144,7 @@ class Pipeline:
             chi2[rows] = solution.chi2
             if self._derives_from_chi2:
                 chi2[rows] = self.with_survey_chi2(found, chi2[rows])
-            derived[rows] = [self._derived(solution, *each) for each in zip(points, chi2[rows], strict=True)]
+            derived[rows] = self._derived(solution, points, chi2[rows])
         if (failed := ~np.isfinite(vectors.sum(axis=1))).any():
             vectors[failed] = chi2[failed] = derived[failed] = np.nan
         return Outputs(vectors, chi2, derived, solutions)
@@ -164,10 +167,22 @@ class Pipeline:
         """Whether a derived parameter needs the χ² of a survey."""
         return any(self.joint.names[index] in self.surveys for indices in self._chi2_sums.values() for index in indices)
 
-    def _derived(self, solution: Solution, inputs: Inputs, chi2: Array) -> list[float]:
-        sums = {name: chi2[indices].sum() for name, indices in self._chi2_sums.items()}
-        known = self.solver.parameterisation.derived({**inputs, **solution.outputs, **sums})
-        return [known[name] for name in self.derived_names]
+    @cached_property
+    def _derived_inputs(self) -> Callable[[Inputs], tuple]:
+        """The values of the input parameters that are derived ones too, or that the latter are computed from."""
+        given = self.solver.parameterisation
+        return values_of([name for name in given.names if name in {*self.derived_names, *given.derived_arguments}])
+
+    def _derived(self, solution: Solution, inputs: Sequence[Inputs], chi2: Array) -> list[list[float]]:
+        """The derived parameters of points that share a solution. Mostly they share those too."""
+        sums = {name: chi2[:, indices].sum(axis=1) for name, indices in self._chi2_sums.items()}
+        keys = [(self._derived_inputs(point), row * self._derives_from_chi2) for row, point in enumerate(inputs)]
+        found = {}
+        for key, row in {key: row for row, key in enumerate(keys)}.items():
+            outputs = solution.outputs | {name: values[row] for name, values in sums.items()}
+            known = self.solver.parameterisation.derived({**inputs[row], **outputs})
+            found[key] = [known[name] for name in self.derived_names]
+        return [found[key] for key in keys]
 
     def with_survey_chi2(self, vectors: Array, chi2: Array) -> Array:
         """`chi2` (points, likelihoods) with the surveys' columns filled in from the joint `vectors`."""

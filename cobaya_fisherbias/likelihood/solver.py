@@ -13,11 +13,11 @@ from cobaya.log import LoggedError
 from cobaya.model import Model as CobayaModel
 from threadpoolctl import threadpool_limits
 
-from ..arrays import Array
+from ..arrays import Array, values_of
 from ..cosmology.source import CosmologyRequest, CosmologySource
 from ..cosmology.tables import Cosmology
 from ..errors import FisherBiasError, describe_failure
-from ..host.camb import extra_derived, fixed_arguments, product_keys, products_of, remember_redshifts, share_transfers
+from ..host.camb import extra_derived, fixed_arguments, product_keys, products_of, share_transfers
 from ..host.camb_guard import guard_camb
 from ..host.components import dependencies_of, raising_errors, steps_of
 from ..host.logs import quietly
@@ -75,7 +75,7 @@ class Solver:
                 raise FisherBiasError(
                     f"{step.component.get_name()} requires a result of TwoPoint, which is not supported."
                 )
-        self._follower_names = sorted({name for step in self._followers for name in step.reads})
+        self._follower_values = values_of(sorted({name for step in self._followers for name in step.reads}))
         self._others = {name: like for name, like in model.likelihood.items() if name not in (*requests, "one")}
         self._remembered: OrderedDict[tuple, Solution | None] = OrderedDict()
         self._keeps_products, self.recorded = False, list[str]()
@@ -106,7 +106,6 @@ class Solver:
             wanted = [name for name in _STANDARD if has_power or name != "sigma8"]
             self.recorded = [name for name in wanted if name not in (*known, *fixed_arguments(camb))]
             camb.must_provide(**dict.fromkeys(self.recorded))
-            remember_redshifts(camb)
         elif self._requests:
             self.recorded = [name for name in ("omegam", "H0", "sigma8") if name not in known]
 
@@ -118,7 +117,7 @@ class Solver:
 
     def key(self, inputs: Inputs) -> tuple:
         """What a solution depends on."""
-        return self.theories.key(inputs), *[inputs[name] for name in self._follower_names]
+        return self.theories.key(inputs), self._follower_values(inputs) if self._followers else ()
 
     def solutions(
         self,
@@ -136,7 +135,8 @@ class Solver:
             # MPI ranks must agree on the tasks, and each remembers other points.
             known = {} if is_collective() and len(inputs) > 1 else self._remembered
             solved = {key: known[context, key] for key in inputs if (context, key) in known}
-            solved |= self._side_by_side({k: v for k, v in inputs.items() if k not in solved}, label, pool)
+            if missing := {key: point for key, point in inputs.items() if key not in solved}:
+                solved |= self._side_by_side(missing, label, pool)
         with progress(label if not solved else None, len(inputs)) as bar:
             for key, point in inputs.items():
                 if key in solved or (context, key) not in self._remembered:

@@ -97,7 +97,9 @@ class Coordinates:
             for index, move in zip(self._moving, moves, strict=True):
                 for name in self.axes[index].moves:
                     offsets[name] = offsets.get(name, 0.0) + move
-            given = {**self.defaults, **dict(zip(self._set_names, values, strict=True)), **self.replaced}
+            given = dict(zip(self._set_names, values, strict=True))
+            if self.defaults or self.replaced:
+                given = {**self.defaults, **given, **self.replaced}
             found.append(inputs := self.parameterisation.inputs(given, offsets))
             for name, shared in self.inherited.items():
                 inputs[name] = inputs[shared] + offsets[name]

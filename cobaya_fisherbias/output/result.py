@@ -81,6 +81,11 @@ class Result(Record):
     kind: ClassVar[str]
     notices: Sequence[str] = ()
 
+    @property
+    def succeeded(self) -> bool:
+        """False for a result that is worth showing and still is no answer, such as a fit that has not converged."""
+        return True
+
     def headline(self) -> str:
         """The answer in a sentence or two."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from cobaya.sampler import Sampler
 
 from ..errors import FisherBiasError, count, number
 from ..host.camb import camb_of
+from ..host.components import on_resume, seed_from
 from ..host.errors import stops_run
 from ..host.run_infos import is_diverted, read_infos, starting_run
 from ..inference.transport import Transport
@@ -23,6 +24,7 @@ from ..surrogate.theory import Surrogate
 from .nested import NestedRun, guide_for
 
 
+@on_resume(new=["n_eff", "n_like_max", "checkpoint_every"], old=["n_live", "n_networks", "guided", "f_live"])
 class Nautilus(Sampler):
     """The Cobaya sampler for nested sampling. The options are in `Nautilus.yaml`.
 
@@ -41,8 +43,6 @@ class Nautilus(Sampler):
     n_like_max: float
     checkpoint_every: float
     supports_periodic_params = True
-    _at_resume_prefer_new = [*Sampler._at_resume_prefer_new, "n_eff", "n_like_max", "checkpoint_every"]  # noqa: RUF012
-    _at_resume_prefer_old = [*Sampler._at_resume_prefer_old, "n_live", "n_networks", "guided", "f_live"]  # noqa: RUF012
 
     @classmethod
     def get_modified_defaults(cls, defaults: Any, input_options: Mapping[str, Any] | None = None) -> Any:
@@ -68,7 +68,7 @@ class Nautilus(Sampler):
                 notes=read_infos(self.output) if files else None,
                 n_live=count(self.n_live, "n_live", least=50),
                 n_networks=count(self.n_networks, "n_networks", least=0),
-                seed=int(self._rng.integers(2**32)),
+                seed=seed_from(self),
             )
             self.outcome = outcome = nested.run(
                 n_eff=number(self.n_eff, "n_eff", above=0),

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from cobaya.theories.camb.camb import CAMB
-
 from ..errors import FisherBiasError
 from ..host.camb import state_from
 from ..host.camb_guard import guard_camb
 from ..host.camb_stand_in import StandInCAMB
-from ..host.components import is_post_processing
+from ..host.components import is_post_processing, on_resume
 from ..host.errors import stops_run
 from ..model import Model
 from ..parallel import single_threaded_algebra
@@ -18,6 +16,7 @@ from .source import unsupported_products
 from .training import train_with
 
 
+@on_resume(new=["output", "max_runs"])
 class Surrogate(StandInCAMB):
     """Trained on the run's own posterior when the run starts. The options are in `Surrogate.yaml`.
 
@@ -33,7 +32,6 @@ class Surrogate(StandInCAMB):
     tolerance: float
     max_runs: int
     seed: int
-    _at_resume_prefer_new = [*CAMB._at_resume_prefer_new, "output", "max_runs"]  # noqa: RUF012
 
     def set_instance_defaults(self) -> None:
         self.source: GuardedSource | None = None

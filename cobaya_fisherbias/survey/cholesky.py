@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dtrsm, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from ..arrays import Array
@@ -34,13 +34,13 @@ class CholeskyFactor:
 
     def __init__(self, block: Array, refuse: Refusal):
         _require_sound(block, refuse)
-        self._sigma = np.sqrt(block.diagonal())
+        self.sigma = np.sqrt(block.diagonal())
         self._panels: list[tuple[slice, Array, Array]] = []
         for rows in panels(len(block)):
             self._add_panel(block, rows, refuse)
 
     def __len__(self) -> int:
-        return len(self._sigma)
+        return len(self.sigma)
 
     def _add_panel(self, block: Array, rows: slice, refuse: Refusal) -> None:
         left = self._correlation(block, rows, slice(0, rows.start), refuse)
@@ -54,7 +54,7 @@ class CholeskyFactor:
     def _correlation(self, block: Array, rows: slice, columns: slice, refuse: Refusal) -> Array:
         """Part of the correlation matrix, averaged with its mirror image."""
         lower, upper = (
-            part / self._sigma[rows, None] / self._sigma[columns]
+            part / self.sigma[rows, None] / self.sigma[columns]
             for part in (block[rows, columns], block[columns, rows].T)
         )
         skewed = np.abs(lower - upper) > _MOST_SKEW
@@ -81,21 +81,26 @@ class CholeskyFactor:
             part = vectors[:, rows]
             if rows.start:
                 part -= vectors[:, : rows.start] @ rectangle.T
-            if len(vectors) == 1:
-                part[0] = dtrsv(triangle, part[0], lower=1)
-            else:
-                part[:] = solve_triangular(triangle, part.T, lower=True, check_finite=False).T
+            part[:] = dtrsm(1.0, triangle, part.T, lower=1).T
+
+    def substitute_one(self, vector: Array) -> None:
+        """The same on one vector (rows,), which must be divided by `sigma` already. A sampler does little else."""
+        for rows, rectangle, triangle in self._panels:
+            part = vector[rows]
+            if rows.start:
+                part -= rectangle @ vector[: rows.start]
+            part[:] = dtrsv(triangle, part, 1, 0, 1)  # stride, offset and `lower`, by position, which is faster
 
     def solve(self, vectors: Array) -> Array:
         """L⁻¹v for each v in `vectors`, shape (vectors, rows)."""
-        scaled = vectors / self._sigma
+        scaled = vectors / self.sigma
         self._substitute(scaled)
         return scaled
 
     def times(self, vector: Array) -> Array:
         """Lv."""
         parts = [left @ vector[: rows.start] + triangle @ vector[rows] for rows, left, triangle in self._panels]
-        return self._sigma * np.concatenate(parts)
+        return self.sigma * np.concatenate(parts)
 
 
 def _require_sound(block: Array, refuse: Refusal) -> None:

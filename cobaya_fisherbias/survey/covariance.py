@@ -112,13 +112,18 @@ class Whitener:
         self._factors = [
             CholeskyFactor(block, partial(_refusal, where, label, rows)) for rows, block in covariance.blocks
         ]
-        self._amplitude = 1.0
+        self._sigma, self._amplitude = np.concatenate([factor.sigma for factor in self._factors]), 1.0
         ends = np.cumsum([len(factor) for factor in self._factors])
         self._slices = [slice(end - len(f), end) for end, f in zip(ends, self._factors, strict=True)]
 
     def __call__(self, vectors: Array) -> Array:
         """Whiten along the last axis."""
         vectors = np.asarray(vectors, float)
+        if vectors.size == len(self._order):
+            one = vectors.take(self._order) / self._sigma
+            for rows, factor in zip(self._slices, self._factors, strict=True):
+                factor.substitute_one(one[rows])
+            return one.reshape(vectors.shape) / self._amplitude
         out = vectors.reshape(-1, vectors.shape[-1])[:, self._order]
         for rows, factor in zip(self._slices, self._factors, strict=True):
             out[:, rows] = factor.solve(out[:, rows])

@@ -1,5 +1,7 @@
 """The package's own effects, one module a family."""
 
+from functools import lru_cache
+
 from ...parameters import Parameter, equivalent_name, standard
 from ..effect import Effect
 from .alignments import Alignments
@@ -14,6 +16,7 @@ LAST: tuple[type[Effect], ...] = (ShearCalibration,)
 OWN_PARAMETERS = tuple(each for effect in (*FIRST, *LAST, *BARYON_EFFECTS) for each in effect.parameters)
 
 
+@lru_cache(maxsize=1024)
 def known_parameter(name: str) -> Parameter:
     """The record of one of our own or the standard parameters, by a name without a survey's prefix."""
     name = equivalent_name(name)
