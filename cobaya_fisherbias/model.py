@@ -109,6 +109,7 @@ class Model:
         self.structure, axes = structure, structure.coordinates.axes
         self.names, self.centre = tuple(axis.name for axis in axes), np.array([axis.centre for axis in axes])
         self._setting = lru_cache(maxsize=8)(self._model_setting)
+        self._records = cache(lambda: [self.parameter(name) for name in self.names])
 
     def _with(self, structure: Structure) -> "Model":
         other = copy(self)
@@ -416,7 +417,7 @@ class Model:
             lower[:size], upper[:size] = np.where(inside, [prior.lower, prior.upper], [[-np.inf], [np.inf]])
             widths[:size] = prior.width
         # A prior may be far wider than the range over which the model is linear.
-        sizes = [_LINEAR_RANGE * self.parameter(n).size(value) for n, value in zip(self.names, point, strict=True)]
+        sizes = [_LINEAR_RANGE * each.size(x) for each, x in zip(self._records(), point.tolist(), strict=True)]
         return Region(lower, upper), np.minimum(widths, sizes)
 
     def _survey_name(self, survey: str | None) -> str:

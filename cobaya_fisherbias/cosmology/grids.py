@@ -31,22 +31,32 @@ def onto_wavenumbers(k: Array, values: Array, nodes: Array) -> Array:
     return spline(np.maximum(ln_nodes, start)) + spline([start], 1) * np.minimum(ln_nodes - start, 0)
 
 
-def interpolate_rows(table: Array, position: Array) -> Array:
-    """Row j of `table` (rows, nodes) at the fractional node numbers `position[..., j]`.
+class RowInterpolation:
+    """Takes row j of any table of `shape` (rows, nodes) at the fractional node numbers `position[..., j]`.
 
     Cubic between nodes, and linear beyond the two ends. A table of one row serves every position.
     """
-    rows, n = table.shape
-    inside = np.minimum(np.maximum(position, 0), n - 1)
-    index = np.minimum(np.maximum(inside.astype(np.intp), 1), n - 3)
-    t = inside - index
-    index += np.arange(rows) * n
-    flat = table.ravel()
-    a, b, c, d = flat[index - 1], flat[index], flat[index + 1], flat[index + 2]
-    second = a - 2 * b + c
-    values = b + t * (c - b + (t - 1) * (second / 2 + (t + 1) / 6 * (b - 2 * c + d - second)))
-    beyond = position - inside
-    return values + beyond * np.where(beyond > 0, table[:, -1] - table[:, -2], table[:, 1] - table[:, 0])
+
+    def __init__(self, position: Array, shape: tuple[int, ...]):
+        rows, n = shape
+        inside = np.minimum(np.maximum(position, 0), n - 1)
+        node = np.minimum(np.maximum(inside.astype(np.intp), 1), n - 3)
+        self._t, self._beyond = inside - node, position - inside
+        self._index = node + (np.arange(rows) * n - 1)
+
+    def __call__(self, table: Array) -> Array:
+        t, beyond, flat = self._t, self._beyond, table.ravel()
+        a, b, c, d = (flat[offset:].take(self._index) for offset in range(4))
+        second = a - 2 * b + c
+        values = b + t * (c - b + (t - 1) * (second / 2 + (t + 1) / 6 * (b - 2 * c + d - second)))
+        if beyond.any():
+            values += beyond * np.where(beyond > 0, table[:, -1] - table[:, -2], table[:, 1] - table[:, 0])
+        return values
+
+
+def interpolate_rows(table: Array, position: Array) -> Array:
+    """`RowInterpolation` of one table."""
+    return RowInterpolation(position, table.shape)(table)
 
 
 class RedshiftGrid:

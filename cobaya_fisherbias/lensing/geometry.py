@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..cosmology.grids import K_MIN, LN_K_STEP, RedshiftGrid, interpolate_rows
 from ..cosmology.tables import C_KM_S, Cosmology
-from .perturbation import one_loop_spectra
+from .perturbation import OneLoop
 
 
 class Geometry:
@@ -44,10 +44,14 @@ class Geometry:
     def one_loop(self, fields: tuple[str, str]) -> Array | None:
         """`weights` of the one-loop spectrum of two fields, which grows as D⁴; None if they have none."""
         if fields not in self._one_loop:
-            assert self.cosmology.ln_linear is not None
-            at_k = one_loop_spectra(self.cosmology.ln_linear[0].tobytes(), fields)
-            self._one_loop[fields] = None if at_k is None else at_k(self.ln_k) * self.growth**4 * self.measure
+            power = self._one_loop_today(fields)
+            self._one_loop[fields] = None if power is None else power * (self.growth**4 * self.measure)
         return self._one_loop[fields]
+
+    @cached_property
+    def _one_loop_today(self) -> OneLoop:
+        assert self.cosmology.ln_linear is not None
+        return OneLoop(self.cosmology.ln_linear[0], self.ln_k)
 
     def convergence(self, shares: Array) -> Array:
         """The lensing kernel in 1/Mpc of sources with `shares` (bins, nodes).

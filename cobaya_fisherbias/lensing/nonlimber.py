@@ -7,6 +7,8 @@ one its Hankel transform, which is a convolution in ln χ. One FFT a tracer ther
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -53,8 +55,8 @@ class NonLimber:
         self._low_to_ell = _spread(self._ell[: self._n_low], ell)
         self._for_geometry = lru_cache(maxsize=2)(self._prepare)
 
-    def _prepare(self, geometry: Geometry) -> tuple[csr_array, Array]:
-        """The map from W at the nodes to a on the logarithmic grid, and P(μ/χ) dlnχ."""
+    def _prepare(self, geometry: Geometry) -> tuple[csr_array, Array, Array]:
+        """The map from W at the nodes to a on the logarithmic grid, P(μ/χ) dlnχ, and the root of that."""
         chi = geometry.cosmology.chi
         rows = np.flatnonzero((self._ln_chi > np.log(chi[0])) & (self._ln_chi < np.log(chi[-1])))
         position = CubicSpline(chi, np.arange(len(chi)))(np.exp(self._ln_chi[rows]))
@@ -66,39 +68,60 @@ class NonLimber:
         weights *= geometry.growth[index] * np.exp(-self._ln_chi[rows, None] / 2)
         resample = csr_array((weights.ravel(), (rows.repeat(6), index.ravel())), (len(self._ln_chi), len(chi)))
         assert geometry.cosmology.ln_linear is not None
-        return resample, self._step * np.exp(interpolate_rows(geometry.cosmology.ln_linear[:1], self._position))
+        power = self._step * np.exp(interpolate_rows(geometry.cosmology.ln_linear[:1], self._position))
+        return resample, power, np.sqrt(power)
 
     def __call__(self, geometry: Geometry, kernels: Mapping[str, Array], shares: Array) -> Array:
         """Exact minus Limber, shape (pairs, ℓ). `shares` are all bins' shares of galaxies at the nodes."""
-        resample, power = self._for_geometry(geometry)
+        resample, power, root_power = self._for_geometry(geometry)
         is_lens, n_low = self._is_lens, self._n_low
 
         def radial(kernel: Array) -> Array:
             return (resample @ kernel.T).T
 
-        density = radial(kernels["matter"][is_lens])
+        def exact(modes: Array) -> Array:
+            """The Hankel transforms (ℓ, bins, χ), each with its half of the integral's weight."""
+            transforms = fft.irfft(modes, len(self._ln_chi))
+            transforms *= root_power[: len(modes), None]
+            return transforms
+
+        density, shear = radial(kernels["matter"][is_lens]), radial(kernels["matter"][~is_lens])
         velocity = radial(shares[is_lens] * geometry.growth_rate / geometry.dchi)
-        modes = self._density[:, None] * fft.rfft(density) + self._distortion[:, None] * fft.rfft(velocity)
-        limber = np.broadcast_to(density, (len(self._ell), *density.shape))
+        modes = self._density[:, None] * fft.rfft(density)
+        modes += self._distortion[:, None] * fft.rfft(velocity)
+        ones = np.ones((len(self._ell), 1))
+        terms = [(ones, density)]
         if "mag" in kernels:
-            magnified, factor = radial(kernels["mag"][is_lens]), convergence_factor(self._ell)[:, None, None]
-            modes += factor * self._lensing[:, None] * fft.rfft(magnified)
-            limber = limber + factor * magnified
-        exact = fft.irfft(modes, len(self._ln_chi))
-        weighted_exact, weighted_limber = exact * power[:, None], limber * power[:, None]
-        correction = np.zeros((self._n_pairs, self._n_ell))
-
-        def add(pairs: Array, change: Array, to_ell: Array) -> None:
-            correction[pairs] = change[:, self._first[pairs], self._second[pairs]].T @ to_ell
-
-        add(self._clustering, weighted_exact @ exact.mT - weighted_limber @ limber.mT, self._to_ell)
-        shear, spin = radial(kernels["matter"][~is_lens]), shear_factor(self._ell[:n_low])[:, None, None]
-        exact_shear = fft.irfft(self._lensing[:n_low, None] * fft.rfft(shear), len(self._ln_chi))
-        change = weighted_exact[:n_low] @ exact_shear.mT - weighted_limber[:n_low] @ shear.T
-        add(self._lensing_pairs, spin * change, self._low_to_ell)
-        change = (exact_shear * power[:n_low, None]) @ exact_shear.mT - (shear * power[:n_low, None]) @ shear.T
-        add(self._shear, spin**2 * change, self._low_to_ell)
+            magnified, factor = radial(kernels["mag"][is_lens]), convergence_factor(self._ell)[:, None]
+            modes += (factor * self._lensing)[:, None] * fft.rfft(magnified)
+            terms.append((factor, magnified))
+        lenses = _Radial(exact(modes), terms)
+        sources = _Radial(exact(self._lensing[:n_low, None] * fft.rfft(shear)), [(ones, shear)])
+        correction, spin = np.zeros((self._n_pairs, self._n_ell)), shear_factor(self._ell[:n_low])[:, None]
+        for pairs, left, right, prefactor, to_ell in (
+            (self._clustering, lenses, lenses, 1.0, self._to_ell),
+            (self._lensing_pairs, lenses, sources, spin, self._low_to_ell),
+            (self._shear, sources, sources, spin**2, self._low_to_ell),
+        ):
+            change = _exact_minus_limber(left, self._first[pairs], right, self._second[pairs], power[: len(to_ell)])
+            correction[pairs] = (prefactor * change).T @ to_ell
         return correction
+
+
+class _Radial(NamedTuple):
+    """One tracer's `exact` transforms (ℓ, bins, χ), and Limber's a as a sum of `terms`: factor (ℓ, 1) × (bins, χ)."""
+
+    exact: Array
+    terms: list[tuple[Array, Array]]
+
+
+def _exact_minus_limber(left: _Radial, first: Array, right: _Radial, second: Array, power: Array) -> Array:
+    """Shape (ℓ, pairs), for the bins `first` and `second`, at as many multipoles as `power` (ℓ, χ) has."""
+    count = len(power)
+    change = (left.exact[:count] @ right.exact[:count].mT)[:, first, second]
+    for (left_factor, one), (right_factor, other) in product(left.terms, right.terms):
+        change -= (left_factor * right_factor)[:count] * (power @ (one[first] * other[second]).T)
+    return change
 
 
 def _spread(nodes: Array, ell: Array) -> Array:

@@ -5,37 +5,34 @@ Blazek et al. 2019 (arXiv:1708.09247); McDonald & Roy 2009 (arXiv:0902.0991); Mc
 """
 
 import warnings
-from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..cosmology.grids import K_MIN, LN_K_STEP, interpolate_rows
+from ..cosmology.grids import K_MIN, LN_K_STEP, RowInterpolation, interpolate_rows
 
 _LN_K = np.linspace(np.log(1e-4), np.log(1e2), 200)
 _ALIGNMENT_FIELDS = {"ta", "tt", "ta_b", "tt_b"}
 _FILTER = {"C_window": 0.75}
 
 
-def one_loop_spectra(ln_linear: bytes, fields: tuple[str, str]) -> Callable[[Array], Array] | None:
-    """The spectrum of two fields at z = 0 as a function of ln k, in Mpc³; None if they have none.
+class OneLoop:
+    """The one-loop spectra at z = 0, at the wavenumbers `ln_k`. `ln_linear` is ln P_lin(k, 0) on `wavenumbers`."""
 
-    `ln_linear` is the buffer of ln P_lin(k, z = 0) on `wavenumbers`.
-    """
-    spectra = _alignments(ln_linear) if _ALIGNMENT_FIELDS.intersection(fields) else _bias(ln_linear)
-    values = spectra.get(fields, spectra.get((fields[1], fields[0])))
-    if values is None:
-        return None
-
-    def at(ln_k: Array) -> Array:
+    def __init__(self, ln_linear: Array, ln_k: Array):
+        self._key = ln_linear.tobytes()
         inside = np.clip(ln_k, _LN_K[0], _LN_K[-1])
+        self._at_k = RowInterpolation((inside - _LN_K[0]) / (_LN_K[1] - _LN_K[0]), (1, len(_LN_K)))
         # Far beyond the reach of perturbation theory the spectra fade out, so that no sharp edge rings.
-        fade = np.exp(-2 * np.maximum(ln_k - _LN_K[-1], 0))
-        return interpolate_rows(values[None], (inside - _LN_K[0]) / (_LN_K[1] - _LN_K[0])) * fade
+        self._fade = np.exp(-2 * np.maximum(ln_k - _LN_K[-1], 0))
 
-    return at
+    def __call__(self, fields: tuple[str, str]) -> Array | None:
+        """The spectrum of two fields in Mpc³, in the shape of `ln_k`; None if they have none."""
+        spectra = _alignments(self._key) if _ALIGNMENT_FIELDS.intersection(fields) else _bias(self._key)
+        values = spectra.get(fields, spectra.get((fields[1], fields[0])))
+        return None if values is None else self._at_k(values[None]) * self._fade
 
 
 @cache

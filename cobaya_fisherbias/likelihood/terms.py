@@ -91,6 +91,21 @@ class Coordinates:
 
     def inputs(self, points: Array) -> list[dict[str, float]]:
         """All input parameters at each of the points (k, axes)."""
+        if len(points) < 2:
+            return self._computed(points)
+        # A point that differs from the first only where nothing follows is a copy of it with those values.
+        differs = points != points[0]
+        is_copy = ~differs[:, self._has_followers].any(axis=1)
+        is_copy[0] = False
+        first, *others = self._computed(points[~is_copy])
+        remaining = iter(others)
+        found = [first, *(first.copy() if copied else next(remaining) for copied in is_copy[1:].tolist())]
+        rows, columns = np.nonzero(differs & is_copy[:, None])
+        for row, column, value in zip(rows.tolist(), columns.tolist(), points[rows, columns].tolist(), strict=True):
+            found[row][self._names[column]] = value
+        return found
+
+    def _computed(self, points: Array) -> list[dict[str, float]]:
         found = []
         for values, moves in zip(points[:, self._setting].tolist(), points[:, self._moving].tolist(), strict=True):
             offsets: dict[str, float] = {}
@@ -106,12 +121,22 @@ class Coordinates:
         return found
 
     @cached_property
+    def _has_followers(self) -> Array:
+        """The mask of the axes that are anything but the plain value of one parameter."""
+        entangled = {*self.inherited.values(), *(name for axis in self.axes for name in axis.moves)}
+        return np.array([axis.sets in entangled or self.moved_by(axis) != {axis.sets} for axis in self.axes], bool)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [axis.sets or axis.name for axis in self.axes]
+
+    @cached_property
     def _setting(self) -> list[int]:
         return [index for index, axis in enumerate(self.axes) if axis.sets]
 
     @cached_property
     def _set_names(self) -> list[str]:
-        return [axis.sets for axis in self.axes if axis.sets]
+        return [self._names[index] for index in self._setting]
 
     @cached_property
     def _moving(self) -> list[int]:
