@@ -18,10 +18,9 @@ from .cosmology.source import CosmologySource
 from .errors import FisherBiasError, choice, listed
 from .host.logs import quietly
 from .inference.curvature import Cost
-from .inference.differences import jacobian_within
+from .inference.fixed_steps import fixed_step_jacobian
 from .inference.least_squares import Objective
 from .inference.prior import Prior
-from .inference.region import Region
 from .inputs.building import build_model, exact_input
 from .inputs.checks import check_model
 from .inputs.examples import input_from
@@ -40,11 +39,6 @@ from .likelihood.truth import TruePoints, mock_truth
 from .parallel import Pool, alone, checked_pool, single_threaded_algebra
 from .parameters import Parameter
 
-# Steps of `jacobian`, as shares of each parameter's scale. Our own model is smooth, so a short central step is exact to
-# 1e-8. A theory code has noise, and gets five points further apart.
-_NUISANCE_STENCIL, _THEORY_STENCIL = (1e-4, 2), (5e-3, 4)
-# That scale is its prior's width, but at most this many of its typical changes.
-_LINEAR_RANGE = 10
 # A parameter that moves the model by fewer σ than this across its whole prior moves it by rounding alone.
 _NO_EFFECT = 1e-6
 
@@ -146,12 +140,11 @@ class Model:
             **values: The point, as far as it is not the fiducial one.
         """
         wanted = list(self.names if parameters is None else listed(parameters))
+        if not wanted:
+            return np.empty((self.joint.size, 0))
         model, point = self._at_one(values)
         model = model.freeing([name for name in dict.fromkeys(wanted) if name not in model.names])
         point = np.append(point, model.centre[len(point) :])
-        columns = np.array([model.names.index(name) for name in wanted], int)
-        region, scales = model._room_at(point)
-        jacobian, in_theory = np.empty((self.joint.size, len(wanted))), model.is_cosmological[columns]
 
         def vectors(points: Array) -> Array:
             found = model.evaluate(points, tolerant=True, label="Derivatives").vectors
@@ -160,12 +153,15 @@ class Model:
             return found
 
         with _own_rank_alone():
-            for chosen, (share, order) in ((~in_theory, _NUISANCE_STENCIL), (in_theory, _THEORY_STENCIL)):
-                if chosen.any():
-                    jacobian[:, chosen] = jacobian_within(
-                        region, vectors, point, share * scales, model.names, order=order, columns=columns[chosen]
-                    )
-        return jacobian
+            return fixed_step_jacobian(
+                vectors,
+                point,
+                model.names,
+                np.array([model.names.index(name) for name in wanted]),
+                typical=np.array([each.size(x) for each, x in zip(model._records(), point.tolist(), strict=True)]),
+                is_noisy=model.is_cosmological,
+                prior=self._root.prior if self.sampled else None,
+            )
 
     def spectra(self, survey: str | None = None, **values: float) -> dict[tuple[str, int, int], Any]:
         """A survey's model by (statistic, bin, bin), each as a pandas Series over ℓ, or over θ in arcmin.
@@ -406,19 +402,6 @@ class Model:
                 "values replaces the one that it would set. Leave it out."
             )
         return model
-
-    def _room_at(self, point: Array) -> tuple[Region, Array]:
-        """The bounds that stencils at `point` keep to, and each coordinate's scale there."""
-        lower, upper, widths = np.full((3, len(point)), np.inf) * [[-1], [1], [1]]
-        if size := len(self.sampled):
-            prior = self._root.prior
-            # Beyond its prior a parameter is not bounded at all.
-            inside = (point[:size] >= prior.lower) & (point[:size] <= prior.upper)
-            lower[:size], upper[:size] = np.where(inside, [prior.lower, prior.upper], [[-np.inf], [np.inf]])
-            widths[:size] = prior.width
-        # A prior may be far wider than the range over which the model is linear.
-        sizes = [_LINEAR_RANGE * each.size(x) for each, x in zip(self._records(), point.tolist(), strict=True)]
-        return Region(lower, upper), np.minimum(widths, sizes)
 
     def _survey_name(self, survey: str | None) -> str:
         if survey is None:

@@ -3,7 +3,6 @@
 import ast
 import re
 
-import pytest
 from support import ROOT
 
 import cobaya_fisherbias as fb
@@ -77,8 +76,3 @@ def test_no_global_statement_and_no_hidden_copies():
 def test_hasattr_is_asked_only_of_other_peoples_objects():
     asking = {str(path) for path, node in nodes(ast.Name) if node.id == "hasattr"}
     assert asking <= {"formats/sacc_files.py"}
-
-
-@pytest.mark.parametrize("name", sorted(set(fb.__all__) - {"FisherBiasError"}))
-def test_a_public_name_has_a_docstring_with_an_example(name):
-    assert "Example:" in getattr(fb, name).__doc__

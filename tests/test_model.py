@@ -11,10 +11,13 @@ import cobaya
 import numpy as np
 import pytest
 from cobaya.model import Model as CobayaModel
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT, TWO_POINT, delta_chi2, example, flat, normal, quick, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
+from cobaya_fisherbias.likelihood.terms import Term
 
 SMALL = {"preset": "lsst_y1", "source": {"bins": 2}, "ell": {"min": 50, "max": 2000, "bins": 6}}
 
@@ -105,6 +108,21 @@ def test_the_jacobian_gives_the_forecasts_errors():
     forecast, jacobian = fb.forecast(example("lsst_y1_ia")), model.jacobian(A_IA=0.05)
     sigma = np.sqrt(np.linalg.inv(jacobian.T @ np.linalg.solve(model.covariance, jacobian)).diagonal())
     assert sigma == pytest.approx([forecast.unbounded["sigma"][name] for name in model.names], rel=0.01)
+
+
+def test_the_jacobians_columns_keep_their_order_between_theory_and_nuisance(model):
+    names = ["A_IA", "ns", "m_2", "As_1e9", "dz_1"]
+    one_by_one = np.hstack([model.jacobian([name]) for name in names])
+    assert model.jacobian(names) == pytest.approx(one_by_one, rel=1e-6, abs=1e-18)
+    assert model.jacobian([]).shape == (len(model.data), 0)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0.0, 0.5, 2.0])] * 4), min_size=2, max_size=6))
+def test_each_point_of_a_batch_gets_its_own_lambdas_and_offsets(rows):
+    params = {"a": flat(0), "b": flat(0), "free": flat(0), "c": "lambda a: a + 1"}
+    model = fb.Model(toy(lambda a, b, c, free: [a, b, c, free], [0] * 4, params))
+    found = model.extended([Term("shift", ("b", "c"))]).evaluate(np.array(rows)).vectors
+    assert found.tolist() == [[a, b + shift, a + 1 + shift, free] for a, b, free, shift in rows]
 
 
 def test_the_jacobian_at_a_bound_and_in_parameters_that_are_not_sampled():

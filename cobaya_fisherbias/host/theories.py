@@ -33,27 +33,25 @@ class TheorySource:
             if likelihoods.isdisjoint({step.component, *dependencies_of(model, step.component)})
         ]
         self.readers = {name: TheoryReader(model.provider, request) for name, request in requests.items()}
+        self.defaults = camb_defaults(model)
+        # HMcode's parameters under another non-linear model belong to our own feedback model, and not to CAMB.
         ignored = ignored_by(self.camb) if self.camb else []
         given = {*model.parameterization.input_params(), *ignored}
-        self.defaults = camb_defaults(model)
         self._left_out = {name: value for name, value in self.defaults.items() if name not in given}
+        # By component: the inputs that it always gets, and those that it gets only where a point holds them.
+        self._own = {step.component: list(step.component.input_params) for step in self.steps}
+        if self.camb in self._own:
+            self._own[self.camb] = [name for name in self.camb.input_params if name not in ignored]
         self._optional = {
             theory: self._left_out.keys() & set(theory.get_can_support_params()) for theory in camb_components(model)
-        }
-        self._own = {
-            step.component: [
-                n for n in step.component.input_params if step.component is not self.camb or n not in ignored
-            ]
-            for step in self.steps
         }
         self._last_extras: Collection[str] = ()
         self.names = self.read_by([step.component for step in self.steps])
         slow = [step.component for step in self.steps if step.component is not self.camb]
         self.slow_names = self.read_by(slow)
         self.is_heavy = not all(map(is_background_only, slow))
-        self._values, self._slow_values = (
-            values_of(sorted(each - self._left_out.keys())) for each in (self.names, self.slow_names)
-        )
+        self._values = values_of(sorted(self.names - self._left_out.keys()))
+        self._slow_values = values_of(sorted(self.slow_names - self._left_out.keys()))
 
     @property
     def is_camb_alone(self) -> bool:

@@ -73,7 +73,8 @@ class Solver:
         for step in self._followers:
             if surveys & dependencies_of(model, step.component):
                 raise FisherBiasError(
-                    f"{step.component.get_name()} requires a result of TwoPoint, which is not supported."
+                    f"{step.component.get_name()} requires a result of TwoPoint, which only Cobaya's own samplers "
+                    "provide. To change the model vector, write an Effect."
                 )
         self._follower_values = values_of(sorted({name for step in self._followers for name in step.reads}))
         self._others = {name: like for name, like in model.likelihood.items() if name not in (*requests, "one")}
