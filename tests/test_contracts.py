@@ -412,12 +412,9 @@ def test_a_stand_in_takes_cambs_requests_and_can_become_exact():
 @contract("theories", "cobaya", "camb")
 def test_camb_takes_and_forgets_a_parameter_that_its_model_leaves_out():
     source = TheorySource(camb_model(), {})
-    powers = []
-    for extras in ({}, {"w": -0.8, "nrun": 0.02}, {}):
-        assert source.move_to(POINT | extras | {"H0": 67 + 1e-9 * len(powers)})
-        powers.append(source.camb.get_Pk_grid()[2])
-    assert powers[1] == pytest.approx(power_at(camb_model(w=-0.8, nrun=0.02)), rel=1e-5)
-    assert powers[2] == pytest.approx(powers[0], rel=1e-5)
+    for extras in ({"w": -0.8, "nrun": 0.02}, {}):
+        assert source.move_to(POINT | extras)
+        assert source.camb.get_Pk_grid()[2] == pytest.approx(power_at(camb_model(**extras)), rel=1e-9)
     assert {"H0", "w"} <= source.slow_names and not {"As", "nrun"} & source.slow_names
 
 
