@@ -50,17 +50,21 @@ def job(
     force: bool,
     pool: Pool | None = None,
     *,
-    prepare: Callable[[Info], Info] = dict,
+    prepare: Callable[[Info], Info] = lambda info: info,
 ) -> Iterator[Job]:
-    """`output` replaces the input's own prefix; False writes nothing. `prepare` rewrites the input first.
+    """`output` replaces the input's own prefix; False writes nothing.
 
-    With a `pool`, or a model that has one, no workers are forked.
+    `prepare` rewrites the input first, or returns that very object if nothing needs to change. With a `pool`, or a
+    model that has one, no workers are forked.
     """
+    model = None
     if isinstance(source, Model):
-        pool, source = source.pool if pool is None else pool, source.input
+        model = source.for_job(pool)
+        pool, source = model.pool, model.input
     with ExitStack() as outputs, single_threaded_algebra(), quietly(), nullcontext() if pool is None else alone():
-        info = prepare(load_input(source))
+        info = prepare(given := load_input(source))
+        if model is None or info is not given:
+            model = Model(info, pool=pool)
         prefix: Any = info.get("output") if output in (None, True) else output
         input_file = Path(source) if isinstance(source, str | Path) else None
-        force = force or bool(info.get("force"))
-        yield Job(info, Model(info, pool=pool), prefix or None, force, input_file, outputs)
+        yield Job(info, model, prefix or None, force or bool(info.get("force")), input_file, outputs)

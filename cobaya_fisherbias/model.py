@@ -146,6 +146,12 @@ class Model:
         model = model.freeing([name for name in dict.fromkeys(wanted) if name not in model.names])
         point = np.append(point, model.centre[len(point) :])
 
+        # For a parameter that a lambda defines, the coordinate is only an offset to its value.
+        inputs = model.inputs(point)
+        typical = np.array(
+            [each.size(inputs.get(name, 0.0)) for name, each in zip(model.names, model._records(), strict=True)]
+        )
+
         def vectors(points: Array) -> Array:
             found = model.evaluate(points, tolerant=True, label="Derivatives").vectors
             if np.isnan(found[0, :1]).any():
@@ -158,7 +164,7 @@ class Model:
                 point,
                 model.names,
                 np.array([model.names.index(name) for name in wanted]),
-                typical=np.array([each.size(x) for each, x in zip(model._records(), point.tolist(), strict=True)]),
+                typical=typical,
                 is_noisy=model.is_cosmological,
                 prior=self._root.prior if self.sampled else None,
             )
@@ -224,7 +230,7 @@ class Model:
         with suppress(NameError):
             if not np.isnan(self.evaluate(point[None]).chi2).any():
                 return
-        raise fails_at(what, self.solver.cause_of_failure(self.inputs(point)))
+        raise fails_at(what, self.structure.pipeline.cause_of_failure(self.inputs(point)))
 
     def whiten(self, vectors: Array) -> Array:
         """Vectors (..., points) in units where the noise is independent with unit variance."""
@@ -288,6 +294,16 @@ class Model:
     def on(self, source: CosmologySource) -> "Model":
         """The model with its cosmologies from another source, such as the surrogate."""
         return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, source=source)))
+
+    def for_job(self, pool: Pool | None) -> "Model":
+        """The model as a command takes it, with this `pool` in place of its own, if one is given."""
+        if self is not self._root:
+            raise FisherBiasError("Got a model that was derived from another. Pass the one that `Model(...)` returned.")
+        if pool is None:
+            return self
+        other = self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, pool=checked_pool(pool))))
+        other.pool, other._root = pool, other
+        return other
 
     def reaches(self, likelihoods: Sequence[str]) -> Array:
         """The mask of the coordinates on which any of these likelihoods may depend."""
@@ -356,11 +372,13 @@ class Model:
     def _fingerprint(self) -> str:
         surveys = self.joint.surveys
         read = {n: (s.setup.dataset, s.baryon_models, s.true_baryons, s.own_effects) for n, s in surveys.items()}
-        # What other likelihoods read from disk shows only in their values.
-        chi2 = self.evaluate(self.centre[None]).chi2[0] if len(surveys) < len(self.joint.names) else []
+        # What other likelihoods and theories read from disk shows only in their values.
+        values = [*self.evaluate(self.centre[None]).chi2[0]] if len(surveys) < len(self.joint.names) else []
+        if surveys and not self.solver.theories.is_camb_alone:
+            values += map(np.linalg.norm, (self._fiducial_vector, self.whiten(self._fiducial_vector)))
         info = {block: given for block, given in exact_input(self.cobaya).items() if block != "packages_path"}
         camb = self.solver.theories.camb
-        return digest([__version__, info, read, [f"{value:.7g}" for value in chi2], camb and camb.get_version()])
+        return digest([__version__, info, read, [f"{value:.7g}" for value in values], camb and camb.get_version()])
 
     @cached_property
     def _fiducial_vector(self) -> Array:

@@ -1,5 +1,6 @@
 """What is known of a parameter: one record each. Effects declare their own, and the standard ones stand here."""
 
+import math
 import re
 from dataclasses import KW_ONLY, dataclass
 from fnmatch import fnmatchcase
@@ -125,7 +126,8 @@ class Standard(Parameter):
     The surrogate works in its logarithm if it is `logged`. `bends_over` is the change in it, or in that logarithm, over
     which ln P bends appreciably.
     `role` says whether it sets the `shape` of the power spectrum, is an `extension` of flat ΛCDM, or acts on the `cmb`
-    alone.
+    alone. Below `linear_above`, a forecast takes no slope in it. If it `is_positive`, so must all a chain's samples be:
+    S8 is a product of those, and a row that flags a failure by 0 or −1 would spoil it.
     """
 
     spellings: str = ""
@@ -134,13 +136,16 @@ class Standard(Parameter):
     logged: bool = False
     bends_over: float | None = None
     role: str = ""
+    linear_above: float = -math.inf
+    is_positive: bool = False
 
 
 _THETA = Limits(0.001, 0.1, "about 0.0104, without the factor 100")
 _BOOST = Limits(0.1, 20, "1 to 3")
 # fmt: off
 _TABLE = (
-    Standard("omegam", label=r"\Omega_\mathrm{m}", spellings="om omm omegam0", chain=Limits(0, 2), logged=True),
+    Standard("omegam", label=r"\Omega_\mathrm{m}", spellings="om omm omegam0", chain=Limits(0, 2), logged=True,
+             is_positive=True),
     Standard("omegab", label=r"\Omega_\mathrm{b}", spellings="omb", chain=Limits(0, 1), role="shape"),
     Standard("ombh2", label=r"\Omega_\mathrm{b} h^2", spellings="omegabh2", logged=True, bends_over=1.5, role="shape",
              camb=Limits(0, 0.2, "about 0.0223, without the factor 100"),
@@ -150,8 +155,8 @@ _TABLE = (
              camb=Limits(0, 3, "about 0.12"), chain=Limits(0, 1)),
     Standard("ommh2", spellings="omegamh2", chain=Limits(0, 1.2)),
     Standard("sigma8", label=r"\sigma_8", spellings="sigma8input", logged=True, bends_over=2.0,
-             camb=Limits(0.01, 5, "about 0.81"), chain=Limits(0, 4)),
-    Standard("S8", label="S_8", spellings="s8input", chain=Limits(0, 4)),
+             camb=Limits(0.01, 5, "about 0.81"), chain=Limits(0, 4), is_positive=True),
+    Standard("S8", label="S_8", spellings="s8input", chain=Limits(0, 4), is_positive=True),
     Standard("s8omegamp5", chain=Limits(0, 3)),
     Standard("H0", label="H_0", spellings="hubble", logged=True, bends_over=1.5, role="shape",
              camb=Limits(5, 500, "about 70, in km/s/Mpc"),
@@ -175,9 +180,10 @@ _TABLE = (
              chain=Limits(-10, 0.5, "If it is a weight, use --rename {}=weight.")),
     Standard("wa", label="w_a", spellings="wafld", typical=0.2, reach=(-1, 0.6), bends_over=4.0, role="extension",
              camb=Limits(-30, 30, "about 0"), chain=Limits(-20, 20)),
-    # Some analyses continue the neutrino mass below zero.
+    # Some analyses continue the neutrino mass below zero. Neutrinos under 0.03 eV are still relativistic while
+    # structure grows: the slope then falls to 40% within 0.01 eV, and would describe no part of any survey's posterior.
     Standard("mnu", label=r"\Sigma m_\nu", typical=0.1, range=(0, 2), bends_over=1.0, role="extension",
-             camb=Limits(0, 20, "about 0.06, in eV"),
+             camb=Limits(0, 20, "about 0.06, in eV"), linear_above=0.03,
              chain=Limits(-2, 10, "It must be in eV. Correct it, or use --rename {}=OTHER.")),
     Standard("nnu", camb=Limits(0, 20, "about 3.044"), role="extension"),
     Standard("omk", label=r"\Omega_k", spellings="omegak", typical=0.02, reach=(-0.15, 0.15), bends_over=0.5,

@@ -108,6 +108,10 @@ def test_a_component_reuses_a_result_only_in_the_same_context():
     for context, calls in (("one", 1), ("one", 1), ("other", 2)):
         assert step.compute({"a": 4.0}, {"a": 4.0}, context)
         assert (step.component.calls, step.component.current_derived) == (calls, {"twice": 8})
+    components.forget_results(step.component, keep=1)
+    for value in (4.0, 5.0, 4.0):
+        step.compute({"a": value}, {"a": value}, "other")
+    assert step.component.calls == 5
 
 
 @contract("components", "cobaya")
@@ -359,6 +363,14 @@ def test_a_state_can_be_taken_apart_and_installed():
     camb.install_state(theory, camb.state_from(theory, products), POINT)
     assert np.array_equal(theory.get_Pk_grid()[2], first)
     assert (theory.get_param("sigma8"), theory.get_Hubble(0.0)) == pytest.approx((sigma8, 67))
+
+
+@contract("camb", "cobaya")
+def test_derived_parameters_can_be_asked_for_later():
+    model = camb_model(mnu=0)
+    camb.record_derived(theory := camb.camb_of(model), ["omegam"])
+    model.loglike(POINT)
+    assert camb.extra_derived(theory, ["omegam"]) == pytest.approx({"omegam": 0.142 / 0.67**2})
 
 
 @contract("camb", "cobaya")

@@ -90,9 +90,14 @@ def test_an_effect_is_marginalised(mine, name):
     fisher = slopes @ np.linalg.solve(model.covariance, slopes.T) + np.diag([0, 0, sigma**-2])
     expected, plain = np.sqrt(np.linalg.inv(fisher).diagonal()), fb.forecast(quick(survey=SMALL))
     tied = {names[0]: normal(0, sigma)} | dict.fromkeys(names[1:], f"lambda {names[0]}: {names[0]}")
-    for found in (fb.forecast(with_effect(name, tied)), fb.forecast(quick(survey=SMALL), systematic=effect)):
-        assert [found.sigma[each] for each in found.sampled] == pytest.approx(expected, rel=0.005)
-        assert max(found.sigma[each] / plain.sigma[each] for each in plain.sampled) > 1.02
+    found = fb.forecast(with_effect(name, tied))
+    assert [found.sigma[each] for each in found.sampled] == pytest.approx(expected, rel=0.005)
+    assert max(found.sigma[each] / plain.sigma[each] for each in plain.sampled) > 1.02
+    # As a `systematic`, each bin has its own amplitude.
+    apart = fb.forecast(with_effect(name, dict.fromkeys(names, normal(0, sigma))))
+    assert dict(fb.forecast(quick(survey=SMALL), systematic=effect).sigma) == pytest.approx(
+        dict(apart.sigma), rel=0.005
+    )
 
 
 @pytest.mark.parametrize("name", TRUTHS)
@@ -257,7 +262,7 @@ def scale_in_place(self, n, bins, p):
         (made(vector=lambda self, theory, points, p: theory[0]), r"Mine.vector returned float64 of shape \(48,\)"),
         (made(vector=lambda self, theory, points, p: None), "Mine.vector returned NoneType"),
         (made(power=lambda self, power, k, z, cosmology, p: power * p["y"]), "Mine.power raised KeyError: 'y'"),
-        (made(power=lambda self, power, k, z, cosmology, p: -power), "not a number"),
+        (made(power=lambda self, power, k, z, cosmology, p: -power), "Mine may return NaN"),
         (made(tracer="source", redshifts=scale_in_place), "Mine.redshifts raised .* read-only"),
     ],
 )
@@ -307,3 +312,52 @@ def test_a_catalogue_entry_in_a_forecast_is_its_parameter_under_its_prior():
     assert dict(found.sigma) == pytest.approx(dict(expected.sigma), rel=0.005)
     with pytest.raises(FisherBiasError, match="samples A_IA already"):
         fb.forecast(quick(priors, survey=SMALL), systematic="alignment_amplitude")
+
+
+class TwoTemplates(Effect):
+    parameters = (Parameter("white", sigma=1.0), Parameter("tilted"))
+
+    def vector(self, theory, points, p):
+        return theory + 1e-11 * (p["white"] + p["tilted"] * 100 / points["scale"])
+
+
+def test_any_parameter_of_a_candidate_can_have_a_true_value(mine):
+    for effect, truth, fitted in (
+        (TwoTemplates, {"tilted": 2.0}, {"white": normal(0, 1)}),
+        (mine.Outliers, {"f_out_1": 0.02}, {"f_out_2": normal(0, 0.03), "f_out_3": normal(0, 0.03)}),
+    ):
+        expected = fb.forecast(quick(fitted, survey=SMALL, effects=[effect]), true_values=truth)
+        found = fb.forecast(quick(survey=SMALL), systematic=effect, true_values=truth)
+        assert max(abs(expected.bias[name] / expected.sigma[name]) for name in expected.sampled) > 0.1
+        assert all(abs(found.bias[n] - expected.bias[n]) < 0.01 * expected.sigma[n] for n in expected.sampled)
+
+
+def template_named(name):
+    class Template(Effect):
+        parameters = (Parameter(name, sigma=0.1),)
+
+        def vector(self, theory, points, p):
+            return theory * np.sqrt(1 + p[name])
+
+    return Template
+
+
+@pytest.mark.parametrize("name", ["nrun", "r", "w", "ns", "n_s", "omega_cdm", "pivot_scalar"])
+def test_a_parameter_may_not_take_a_name_of_the_cosmology(name):
+    with pytest.raises(FisherBiasError, match=f"{name} belongs to the cosmology"):
+        fb.Model(quick(survey=SMALL, effects=[template_named(name)]))
+    with pytest.raises(FisherBiasError, match=f"{name} belongs to the cosmology"):
+        fb.forecast(quick(survey=SMALL), systematic=template_named(name))
+
+
+def test_a_candidate_may_not_take_the_name_of_another_input():
+    info = quick({"x": flat(0) | {"drop": True}, "A_IA": "lambda x: x"}, survey=SMALL)
+    with pytest.raises(FisherBiasError, match="x belongs to another parameter"):
+        fb.forecast(info, systematic=template_named("x"))
+
+
+def test_a_parameter_can_follow_the_cosmology_and_a_nan_names_its_effect():
+    model = fb.Model(quick({"tilt": "lambda ns: ns"}, survey=SMALL, effects=[template_named("tilt")]))
+    assert model(ns=0.9) == pytest.approx(1.9**0.5 * fb.Model(quick(survey=SMALL))(ns=0.9), rel=1e-12)
+    with pytest.raises(FisherBiasError, match="Template may return NaN"), np.errstate(invalid="ignore"):
+        model(tilt=-2)

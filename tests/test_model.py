@@ -231,3 +231,26 @@ def test_each_public_name_has_an_example_that_holds(name):
     assert "Example:" in public.__doc__
     (test, *_) = doctest.DocTestFinder().find(public, globs=dict(vars(importlib.import_module(public.__module__))))
     assert doctest.DocTestRunner().run(test).failed == 0
+
+
+def test_the_jacobian_in_a_parameter_that_a_lambda_defines(model):
+    scaled = model.jacobian(["As"])[:, 0] * 1e-9
+    assert scaled == pytest.approx(model.jacobian(["As_1e9"])[:, 0], rel=1e-4)
+
+
+def test_a_command_uses_the_model_that_it_is_given_and_leaves_it_as_it_was(tmp_path, monkeypatch):
+    z = np.linspace(0, 3, 100)
+    n = np.array([z**2 * np.exp(-((z / z0) ** 1.5)) for z0 in (0.3, 0.6)])
+    np.savetxt(tmp_path / "nz.txt", np.column_stack([z, n.T]))
+    monkeypatch.chdir(tmp_path)
+    info = quick({"omch2": flat(0.12, 0.02)}, truth={"A_IA": 0.3})
+    expected, models = fb.forecast(fb.Model(info, nz=(z, n))), [fb.Model(info, nz=nz) for nz in ((z, n), "nz.txt")]
+    n[0] = n[1]
+    (tmp_path / "nz.txt").unlink()
+    for model in models:
+        assert dict(fb.forecast(model).sigma) == pytest.approx(dict(expected.sigma), rel=1e-6)
+    before = model(omch2=0.125)
+    assert fb.explain(model, systematic="A_IA").candidates[0].value["A_IA"] == pytest.approx(0.3, abs=0.01)
+    assert model(omch2=0.125) == pytest.approx(before, rel=1e-9)
+    with pytest.raises(FisherBiasError, match="derived from another"):
+        fb.forecast(model.freeing(["A_IA"]))

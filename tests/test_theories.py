@@ -149,3 +149,21 @@ def test_the_curvature_follows_from_two_distances(omegak, chi):
     root = np.sqrt(abs(omegak)) * 70 / 299792.458
     transverse = (np.sinh if omegak > 0 else np.sin)(root * chi) / root
     assert curvature_from(chi, transverse, 70) == pytest.approx(omegak, rel=1e-6)
+
+
+class FromFile(Whole):
+    table: str = ""
+
+    def get_Pk_grid(self, nonlinear=True):
+        k, z, power = super().get_Pk_grid(nonlinear)
+        return k, z, power * np.loadtxt(self.table + ".txt")
+
+
+def test_a_file_that_a_theory_reads_is_part_of_the_input(tmp_path):
+    info = on_theory(FromFile, theory={"table": str(tmp_path / "boost")})
+    (tmp_path / "boost.txt").write_text("1.0")
+    for _ in range(2):
+        fb.predict(info, output=tmp_path / "run")
+    (tmp_path / "boost.txt").write_text("1.001")
+    with pytest.raises(FisherBiasError, match="force"):
+        fb.predict(info, output=tmp_path / "run")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,12 @@ from ..likelihood.terms import Term
 from ..likelihood.truth import SETTINGS, split_truth
 from ..model import Model
 from ..output.tables import as_limit
+from ..parameters import standard
 from ..uncut import require_uncut
 from .result import Forecast
 from .systematics import with_systematics
 
 _PSI_WIDTH = 20  # a systematic's step is capped like that of a prior this many times its offset
-# Lighter neutrinos are still relativistic while structure grows. The slope in mnu then falls to 40% within 0.01 eV, far
-# less than any survey's error, and a derivative taken there would describe no part of the posterior.
-_LINEAR_MNU = 0.03
 _UNMOVED = 1e-6  # in σ: a likelihood that changes by less does not depend on a parameter
 _HALF_NORMAL = 1.32  # in σ: how far the mean lies from a bound at which the Gaussian peaks
 
@@ -98,11 +97,9 @@ class Linearisation:
         self._hessian = self._opaque_hessian()
         self._opaque_score = self._real_opaque_score()
         step_scale = number(step_scale, "step_scale", above=0, most=4)
-        floors = np.where(np.array(self._prior.names) == "mnu", _LINEAR_MNU, -np.inf)
-        if np.any(self.point < floors):
-            self.notices.append(
-                f"The slope in mnu is taken at {_LINEAR_MNU} eV: below that the model is far from linear."
-            )
+        floors = np.array([standard(name).linear_above for name in self._prior.names])
+        for name, floor in compress(zip(self._prior.names, floors, strict=True), self.point < floors):
+            self.notices.append(f"The slope in {name} is taken at {floor}: below that the model is far from linear.")
         self.derivatives = differentiate(
             self._outputs, self.point, self._prior, self._rough_errors, self._summary, step_scale, floors
         )

@@ -1,6 +1,6 @@
 """Systematics in a forecast: those that are marginalised over, and those that bias it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +22,10 @@ def with_systematics(model: Model, named: Any, true_values: Any) -> tuple[Model,
     if not listed(named):
         return model, []
     (systematic,) = choose_systematics(model, listed(named), [], {})
-    wrong = [term for term in systematic.terms if isinstance(true_values, Mapping) and term.name in true_values]
+    true_names = list(true_values) if isinstance(true_values, Mapping) else []
+    wrong = [term for term in systematic.terms if term.name in true_names]
     fitted = [term for term in systematic.terms if term not in wrong]
+    wrong += _held_by_effects(model, systematic, true_names)
     _check(model, fitted, wrong)
     Hypothesis(model, systematic).require_neutral()
     if fitted:
@@ -32,6 +34,15 @@ def with_systematics(model: Model, named: Any, true_values: Any) -> tuple[Model,
         moved = replace(prior, lower=prior.lower + assumed, upper=prior.upper + assumed, mean=prior.mean + assumed)
         model = model.extended(fitted, moved)
     return model, [term for term in wrong if term.effects or term.parameters != (term.name,)]
+
+
+def _held_by_effects(model: Model, systematic: Systematic, names: Sequence[str]) -> list[Term]:
+    """A term for each of these parameters that comes with the systematic's effects, and is none of its amplitudes."""
+    found: dict[str, Term] = {}
+    for term in systematic.terms:
+        brought = model.with_effects(term.effects).structure.neutral.keys() - model.structure.neutral.keys()
+        found |= {name: Term(name, (name,), effects=term.effects) for name in names if name in brought}
+    return [term for name, term in found.items() if name not in {each.name for each in systematic.terms}]
 
 
 def _check(model: Model, fitted: list[Term], wrong: list[Term]) -> None:

@@ -7,8 +7,6 @@ from ..parameters import standard
 _USUAL_CAUSE = "Is a scale factor missing, or is it another quantity? Correct it, or use --rename {}=OTHER."
 # Single samples of a wide chain lie beyond the range of its mean, but not by this many times that range.
 _SAMPLE_MARGIN = 10
-# S8 is a product of these, so a row that flags a failure by 0 or −1 in one of them would spoil the comparison.
-_ALWAYS_POSITIVE = ("omegam", "sigma8", "S8")
 
 
 def is_physical(name: str, mean: float) -> bool:
@@ -33,7 +31,7 @@ def require_physical_samples(label: str, name: str, theirs: str, least: float, m
         return
     low, high, _ = limits
     margin = _SAMPLE_MARGIN * (high - low)
-    if least <= (0 if name in _ALWAYS_POSITIVE else low - margin) or most > high + margin:
+    if least <= (0 if standard(name).is_positive else low - margin) or most > high + margin:
         raise FisherBiasError(
             f"'{label}': {theirs} runs from {least:.4g} to {most:.4g}, beyond the physical range of {name}. "
             "If such values flag rows that failed, remove those rows."

@@ -125,8 +125,13 @@ def install_state(camb: Any, state: dict[Any, Any], inputs: Mapping[str, float])
     camb._current_state = state
 
 
+def record_derived(camb: Any, names: Iterable[str]) -> None:
+    """Have CAMB compute these derived parameters too, though its model is built already."""
+    camb.must_provide(**dict.fromkeys(names))
+
+
 def extra_derived(camb: Any, names: Iterable[str]) -> dict[str, float]:
-    """Current derived parameters that were asked of CAMB by `must_provide`, and not under `params`."""
+    """Current derived parameters that were asked of CAMB by `record_derived`."""
     return {name: camb.current_state["derived_extra"][name] for name in names}
 
 

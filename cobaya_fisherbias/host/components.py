@@ -132,3 +132,8 @@ def on_resume(*, new: Sequence[str] = (), old: Sequence[str] = ()) -> Callable[[
 def seed_from(sampler: Any) -> int:
     """A seed for another library, which follows from the sampler's option `seed`."""
     return int(sampler._rng.integers(2**32))
+
+
+def forget_results(component: Any, *, keep: int = 3) -> None:
+    """Make a component compute its next point anew, and remember its last `keep` from then on."""
+    component.set_cache_size(keep)

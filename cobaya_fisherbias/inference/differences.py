@@ -1,4 +1,4 @@
-"""Finite differences: the one routine behind every first derivative in the package."""
+"""Finite differences: the one routine behind every Jacobian in the package. Hessians are in `curvature`."""
 
 from collections.abc import Callable, Sequence
 

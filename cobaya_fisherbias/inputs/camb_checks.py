@@ -37,9 +37,9 @@ def check_camb(model: CobayaModel, surveys: Mapping[str, Any]) -> None:
     _check_fixed_values(model, camb)
     check_freed(model, ())
     for name in ("nonlinear", "NonLinear"):
-        if surveys and camb.extra_args.get(name, True) in (False, "NonLinear_none", "NonLinear_lens"):
+        if surveys and (value := fixed_arguments(camb).get(name, True)) in (False, "NonLinear_none", "NonLinear_lens"):
             raise FisherBiasError(
-                f"extra_args: `{name}: {camb.extra_args[name]}` has no effect, because TwoPoint always asks for the "
+                f"extra_args: `{name}: {value}` has no effect, because TwoPoint always asks for the "
                 "non-linear power. Remove it."
             )
 

@@ -1,15 +1,18 @@
 """The checks on a run's own model: whatever its input says must take effect."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from cobaya.model import Model as CobayaModel
 from cobaya.parameterization import Parameterization
 
 from ..errors import FisherBiasError
+from ..formats.names import standard_name
 from ..host.camb import SET_INSTEAD_BY, camb_components, camb_defaults, camb_inputs, camb_of, fixed_arguments
 from ..host.camb_guard import check_finite, check_physical
 from ..host.components import is_post_processing
-from ..parameters import standard
+from ..lensing.effect import Effect, EffectError
+from ..parameters import STANDARD, Standard, standard
 from .camb_checks import check_camb, check_feedback_once, check_hmcode_parameters
 from .fiducial import fiducial_point, stated_values
 from .param_blocks import check_merged
@@ -21,6 +24,7 @@ def check_model(model: CobayaModel) -> None:
     """Refuse an input of which a part would be ignored, or that has no physical fiducial point."""
     check_camb(model, two_points_of(model))
     check_hmcode_parameters(model)
+    check_effect_names(model, [each for like in two_points_of(model).values() for each in like.own_effects])
     check_surveys({name: like.names for name, like in two_points_of(model).items()}, model.input_params)
     # Post-processing keeps the parameters of likelihoods that are no longer there.
     if not is_post_processing(model):
@@ -120,3 +124,18 @@ def _require_refs(model: CobayaModel, name: str) -> None:
             f"params: there is no `ref` for {', '.join(missing)}, but {name} depends on it, and {needs}. "
             f"Add `ref: VALUE` beside the prior of {missing[0]}."
         )
+
+
+def check_effect_names(model: CobayaModel, effects: Iterable[Effect], taken: Collection[str] = ()) -> None:
+    """Refuse a parameter of these effects that a theory code would read too, or lose, or whose name is `taken`."""
+    of_camb = {name for theory in camb_components(model) for name in theory.get_can_support_params()}
+    for effect in effects:
+        # Our own feedback model takes HMcode's parameter on purpose.
+        for each in (each for each in effect.parameters if not isinstance(each, Standard)):
+            is_cosmological = each.name in of_camb or standard_name(each.name, from_class=True) in STANDARD
+            if (is_cosmological and not each.per_bin) or any(map(each.answers_to, taken)):
+                owner = "the cosmology" if is_cosmological else "another parameter of the input"
+                raise EffectError(
+                    f"{effect.name}: the name {each.name} belongs to {owner}. Rename it. To give it that value, write "
+                    f"`NEW_NAME: 'lambda {each.name}: {each.name}'` under `params`."
+                )

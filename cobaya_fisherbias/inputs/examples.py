@@ -2,6 +2,7 @@
 
 import math
 import re
+from copy import deepcopy
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def input_from(source: Source, nz: Any = None) -> Info:
     names = [name for name, given in info["likelihood"].items() if is_ours(name, given, "TwoPoint")]
     if len(names) != 1:
         raise FisherBiasError(f"nz needs exactly one TwoPoint likelihood, and the input has {len(names)}.")
-    given = info["likelihood"][names[0]] = {**(info["likelihood"][names[0]] or {}), "nz": nz}
+    given = info["likelihood"][names[0]] = {**(info["likelihood"][names[0]] or {}), "nz": deepcopy(nz)}
     if is_example:
         counts = {kind: len(bins) for kind, bins in read_nz_option(nz, given.get("data")).items()}
         _trim(info["params"], given, counts)

@@ -1,6 +1,7 @@
 """From input parameters to the joint model vector, for whole batches."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -117,6 +118,18 @@ class Pipeline:
             np.vstack, zip(*((each.vectors, each.chi2, each.derived) for each in done), strict=True)
         )
         return Outputs(vectors, chi2, derived).select(np.argsort(order))
+
+    def cause_of_failure(self, inputs: Inputs) -> str:
+        """Why the outputs at this point are NaN."""
+        with suppress(NameError):  # a slip in a lambda, which the solver describes
+            solution = self.solver.solve(inputs, self.source)
+            for name, survey in self.surveys.items() if solution and solution.is_allowed else ():
+                assert solution is not None
+                if not np.isfinite(survey.vectors(solution.cosmologies[name], [inputs], tolerant=True)).all():
+                    suspects = " or ".join(effect.name for effect in survey.model.added)
+                    cause = f". {suspects} may return NaN there, or a power that is not positive" if suspects else ""
+                    return f"the model of {name} is not a finite number{cause}"
+        return self.solver.cause_of_failure(inputs)
 
     def _is_worth_workers(self, cosmologies: int, points: int) -> bool:
         if points < _WORTH_WORKERS or self.is_heavy or self.pool is not None or worker_count() == 1:

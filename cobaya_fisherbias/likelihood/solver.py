@@ -17,9 +17,9 @@ from ..arrays import Array, values_of
 from ..cosmology.source import CosmologyRequest, CosmologySource
 from ..cosmology.tables import Cosmology
 from ..errors import FisherBiasError, describe_failure
-from ..host.camb import extra_derived, fixed_arguments, product_keys, products_of, share_transfers
+from ..host.camb import extra_derived, fixed_arguments, product_keys, products_of, record_derived, share_transfers
 from ..host.camb_guard import guard_camb
-from ..host.components import dependencies_of, raising_errors, steps_of
+from ..host.components import dependencies_of, forget_results, raising_errors, steps_of
 from ..host.logs import quietly
 from ..host.theories import TheorySource
 from ..inputs.building import build_copy, without_data
@@ -100,13 +100,13 @@ class Solver:
         share_transfers(model)
         # Other likelihoods may keep their vector outside Cobaya's state, where only the last one is right.
         for like in self._others.values():
-            like.set_cache_size(1)
+            forget_results(like, keep=1)
         known = {*self.parameterisation.names, *model.parameterization.derived_params()}
         if camb is not None:
             has_power = any(key[0] == "Pk_grid" for key in product_keys(camb))
             wanted = [name for name in _STANDARD if has_power or name != "sigma8"]
             self.recorded = [name for name in wanted if name not in (*known, *fixed_arguments(camb))]
-            camb.must_provide(**dict.fromkeys(self.recorded))
+            record_derived(camb, self.recorded)
         elif self._requests:
             self.recorded = [name for name in ("omegam", "H0", "sigma8") if name not in known]
 
@@ -215,7 +215,7 @@ class Solver:
     def cosmology(self, inputs: Inputs, survey: str, what: str, *, afresh: bool = False) -> Cosmology:
         """One survey's exact cosmology at the point called `what`. If `afresh`, CAMB's own results are there too."""
         if afresh and self.theories.camb is not None:
-            self.theories.camb.set_cache_size(3)
+            forget_results(self.theories.camb)
         with quietly(is_repeat=True):
             if not self.theories.move_to(inputs):
                 raise fails_at(what, self.cause_of_failure(inputs))

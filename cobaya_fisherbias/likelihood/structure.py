@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import FisherBiasError, choice
 from ..host.camb import ignored_by
 from ..inputs.camb_checks import check_freed, ignored_error, refuse_fixed_argument
+from ..inputs.checks import check_effect_names
 from ..inputs.fiducial import fiducial_point
 from ..inputs.surveys import check_surveys
 from ..lensing.effect import Effect
@@ -82,9 +83,18 @@ class Structure:
                 return plain
         return None
 
+    @cached_property
+    def _foreign_inputs(self) -> set[str]:
+        """The input's parameters that no survey reads."""
+        return set(self.coordinates.parameterisation.names).difference(
+            *(survey.sources.values() for survey in self.pipeline.surveys.values())
+        )
+
     def with_effects(self, effects: Sequence[Mapping[str, Effect]]) -> "Structure":
         """The same with each of these effects added to the survey under whose name it stands, once."""
-        models = {}
+        models, present = {}, {id(each) for survey in self.pipeline.surveys.values() for each in survey.model.added}
+        new = [effect for each in effects for effect in each.values() if id(effect) not in present]
+        check_effect_names(self.pipeline.solver.model, new, self._foreign_inputs)
         for name, survey in self.pipeline.surveys.items():
             wanted = (*survey.model.added, *(each[name] for each in effects if name in each))
             added = list({id(effect): effect for effect in wanted}.values())

@@ -17,6 +17,7 @@ from ..model import Model
 from ..parameters import STANDARD, Parameter
 from .systematic import Systematic
 
+PER_BIN = "_per_bin"  # ends the name of an entry that has one amplitude a bin
 _FEEDBACK = "baryonic_feedback"
 _LOG_T = STANDARD["HMCode_logT_AGN"]
 _HMCODE_2016 = (STANDARD["HMCode_A_baryon"], STANDARD["HMCode_eta_baryon"])
@@ -26,15 +27,15 @@ _FIRST_AMPLITUDE = 0.3
 
 def with_feedback_under_params(info: Info) -> Info:
     """The same input, with HMcode's feedback moved from `extra_args` to `params`, where the catalogue can vary it."""
-    info = deepcopy_where_possible(info)
-    params = info.get("params") or {}
-    for theory in (info.get("theory") or {}).values():
+    moved = deepcopy_where_possible(info)
+    params = moved["params"] = moved.get("params") or {}
+    for theory in (moved.get("theory") or {}).values():
         arguments = theory.get("extra_args") if isinstance(theory, dict) else None
         for name in (each.name for each in (_LOG_T, *_HMCODE_2016)):
             # A value in both places stays, and is refused when the model is built.
             if isinstance(arguments, dict) and name in arguments and name not in params:
-                info["params"] = params = {**params, name: arguments.pop(name)}
-    return info
+                params[name] = arguments.pop(name)
+    return moved if len(params) > len(info.get("params") or {}) else info
 
 
 def default_catalogue(model: Model) -> list[Systematic]:
@@ -113,7 +114,7 @@ def _entries(model: Model, groups: Sequence[_Group]) -> tuple[list[Systematic], 
     common = [_entry(model, name, [group for group in whole if group.entry == name]) for name in names]
     common += [_entry(model, _tag(model, group.survey) + group.entry, [group]) for group in whole]
     by_bin = [
-        _entry(model, _tag(model, group.survey) + group.entry + "_per_bin" * apart, [group], apart=apart)
+        _entry(model, _tag(model, group.survey) + group.entry + PER_BIN * apart, [group], apart=apart)
         for group in groups
         if group not in whole
         for apart in (False, True)

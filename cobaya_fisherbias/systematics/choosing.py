@@ -11,7 +11,7 @@ from ..errors import FisherBiasError, choice, listed, number
 from ..likelihood.effect_option import is_effect, read_effects
 from ..model import Model
 from ..parameters import standard
-from .catalogue import default_catalogue, entries_of
+from .catalogue import PER_BIN, default_catalogue, entries_of
 from .systematic import Systematic
 
 
@@ -92,9 +92,9 @@ def _resolve(model: Model, catalogue: Mapping[str, Systematic], name: Any) -> Sy
 
 
 def _without_overlap(entries: Sequence[Systematic]) -> Iterator[Systematic]:
-    """Each entry with only those of its terms whose parameters no earlier one moves."""
+    """Each entry with only those of its terms whose parameters no earlier one moves. Bins are varied apart."""
     moved: set[str] = set()
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: not entry.name.endswith(PER_BIN)):
         if terms := [term for term in entry.terms if moved.isdisjoint(term.parameters)]:
             moved.update(name for term in terms for name in term.parameters)
             yield Systematic(entry.name, terms=terms, family=entry.family, source=entry.source)

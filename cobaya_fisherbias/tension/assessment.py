@@ -22,8 +22,9 @@ from .verdicts import verdict
 
 _UNMEASURED = 50.0  # an amplitude whose error is this many times its typical size has no response
 _AT_EDGE = 1e-3  # an amplitude this near to an end of its range, in its typical size, has stopped there
-_RIVAL_CHI2 = 4.0  # a second minimum within 2σ of the first cannot be ruled out
+_RIVAL_CHI2 = 4.0  # a second minimum within 2σ of the first cannot be ruled out, and one that near to it is the same
 _ONE_SIGMA = 0.68  # the level of a limit at which χ² has risen by 1
+_NUDGE = 0.1  # of the typical size: enough to show any effect, and well inside the range
 _IDLE = 1e-8  # in σ: a term whose nudge moves the model by less moves it by rounding alone
 _NOTICED_GAIN = 0.5  # in χ²: an amplitude that gains this much has a response, whatever its local slope
 _TRACK = (0.25, 0.5, 0.75, 1.0)
@@ -147,7 +148,7 @@ def _require_answerable(problem: Problem, shifter: Shifter) -> None:
 def _idle_terms(shifter: Shifter) -> list[str]:
     """The terms that leave the model as it is, even while the others are switched on."""
     hypothesis, search = shifter.hypothesis, shifter.hypothesis.search
-    nudge = 0.1 * search.spread * np.where(search.upper >= -search.lower, 1, -1)
+    nudge = _NUDGE * search.spread * np.where(search.upper >= -search.lower, 1, -1)
     nudged = hypothesis.start + nudge
     base, *moved = shifter.noiseless(np.vstack([nudged, nudged + np.diag(nudge)]))
     changes = np.linalg.norm(moved - base, axis=1)
@@ -233,7 +234,7 @@ def _estimate(problem: Problem, shifter: Shifter, starts: Solutions) -> _Estimat
         # At an end of the range only the inner side of the profile exists.
         sides = 1 if _edges(search, best.x[lead:]).any() else 2
         covariance = np.array([[((interval[1] - interval[0]) / sides) ** 2]])
-    apart = 2 * np.sqrt(covariance.diagonal())
+    apart = np.sqrt(_RIVAL_CHI2 * covariance.diagonal())
     rivals = [
         other.x[lead:]
         for other in found[1:]

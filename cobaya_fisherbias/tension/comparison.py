@@ -16,10 +16,13 @@ from ..model import Model
 
 # In this order, the first independent ones make a basis in which lensing posteriors are near Gaussian.
 _PREFERRED = ("S8", "omegam", "w", "wa", "ns", "H0", "omegab", "mnu", "omk", "sigma8", "ombh2", "omch2", "logA", "As")
-# A parameter counts as constrained below this ratio of posterior to prior σ. Lensing always measures S8 and Ωm.
+# A parameter counts as constrained below this ratio of posterior to prior σ. At 0.4 the data give five sixths of its
+# precision. For S8 and Ωm two thirds will do, since they are what lensing is compared in.
 _CONSTRAINED = {"S8": 0.6, "omegam": 0.6}
 _OTHERS_CONSTRAINED = 0.4
 _STEP = 1e-3  # of a prior's width
+# A prior may be far wider than the range over which a quantity is linear: about ten times its value, and at least 1.
+_LINEAR_FACTOR = 10
 _EMULATOR_NOISE = 1e-9  # an emulated constant still moves by this share of itself
 
 
@@ -54,8 +57,7 @@ def gradients(model: Model, point: Array) -> tuple[dict[str, float], dict[str, A
     def table(points: Array) -> Array:
         return quantity_table(names, model, points, model.evaluate(points, tolerant=True))
 
-    # A prior may be far wider than the range over which a quantity is linear.
-    steps = _STEP * np.minimum(prior.width, 10 * np.abs(point) + 1)
+    steps = _STEP * np.minimum(prior.width, _LINEAR_FACTOR * np.abs(point) + 1)
     slopes = jacobian_within(prior.region, table, point, steps, prior.names, order=1, noise=_EMULATOR_NOISE)
     return values, {name: row for name, row in zip(names, slopes, strict=True) if row.any()}
 

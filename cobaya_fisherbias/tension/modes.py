@@ -10,6 +10,7 @@ from ..parallel import parallel_map
 # TATT's two amplitudes and two slopes each enter with either sign. This many starts try most of the combinations.
 _STARTS = 16
 _SCOUTING = 0.05  # in χ²: enough to tell which minimum is deepest, and only that one is then refined
+_REFINED = 1e-4  # in χ²: the fit is then within 0.01σ of its minimum
 
 
 def deepest_minimum(objective: Objective, found: Minimum, model: Model) -> Minimum:
@@ -24,4 +25,4 @@ def deepest_minimum(objective: Objective, found: Minimum, model: Model) -> Minim
     starts = starts[np.isfinite(objective.evaluate(starts)[1])]
     rivals = parallel_map(lambda start: minimise(objective, start, tolerance=_SCOUTING), list(starts), "Other minima")
     best = min([found, *rivals], key=lambda minimum: minimum.value)
-    return found if best is found else minimise(objective, best.x, tolerance=1e-4)
+    return found if best is found else minimise(objective, best.x, tolerance=_REFINED)

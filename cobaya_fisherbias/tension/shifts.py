@@ -18,6 +18,8 @@ from .comparison import quantity_table
 # The gain in χ² at which a fit ends. Shifts are differenced, so they need far more than their errors would suggest:
 # these leave 0.003σ, or 0.03σ where the theory code's noise allows no better.
 _SMOOTH_GAIN, _NOISY_GAIN = 1e-5, 1e-3
+_MOST_ITERATIONS = 40  # room to slide along a curved degeneracy; a fit that needs more counts as unconverged
+_OFF_THE_EDGE = 1e-4  # of a prior's width: a centred fit's objective is infinite on the edge itself
 _LINEAR_RANGE = 30  # in σ: the distance over which a model counts as linear, in choosing a derivative's step
 
 
@@ -108,11 +110,13 @@ class Shifter:
         """The fit to a whitened vector, and its compared parameters."""
         objective = self.objective(data, centred=self.frame.centred)
         if self.frame.centred:
-            start = np.clip(
-                start, self._prior.lower + 1e-4 * self._prior.width, self._prior.upper - 1e-4 * self._prior.width
-            )
+            margin = _OFF_THE_EDGE * self._prior.width
+            start = np.clip(start, self._prior.lower + margin, self._prior.upper - margin)
         minimum = minimise(
-            objective, start, tolerance=_NOISY_GAIN if objective.noisy else _SMOOTH_GAIN, max_iterations=40
+            objective,
+            start,
+            tolerance=_NOISY_GAIN if objective.noisy else _SMOOTH_GAIN,
+            max_iterations=_MOST_ITERATIONS,
         )
         return minimum, self.frame.compared(minimum.x[None])[1][0]
 

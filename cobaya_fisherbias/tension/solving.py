@@ -24,6 +24,10 @@ _VALLEY_FACTOR, _VALLEY_MARGIN = _RIVAL_FACTOR**2, 4 * _RIVAL_MARGIN
 _VALLEY_STEP = 0.2  # of the typical size: small beside the distance between valleys, and far above rounding
 _WORTH_ANOTHER_ROUND = 1.0  # in χ²: a search for valleys that gains less has found none
 _NEAR_ONE = (0.7, 1.4)  # from a rise in χ² in this range, a parabola finds the end of an interval to a few percent
+_PROFILE_TRIES = 4  # a near-parabola needs one or two; a profile that needs more has no error to speak of
+_LEAST_RISE = 0.1  # in χ²: on a flat profile, one try goes at most three times as far as the last
+_ROUGH_ITERATIONS = 25  # a rough minimum is only a start, so one that is slow to settle may stay unfinished
+_LINE_POINTS = 2001  # along an amplitude's range: far closer than `_VALLEY_STEP`
 
 
 def solve(problem: Problem, shifter: Shifter, amplitudes: Prior, starts: Sequence[Array] = ()) -> list[Minimum]:
@@ -66,7 +70,7 @@ def _starts(problem: Problem, shifter: Shifter, amplitudes: Prior) -> list[Array
         before = found[0].value if found else np.inf
         # A valley that is only extrapolated may lie where the model cannot go.
         seeds = [seed for seed in seeds if not found or np.isfinite(rough.evaluate(seed[None])[1][0])]
-        found += [minimise(rough, seed, tolerance=ROUGH_GAIN, max_iterations=25) for seed in seeds]
+        found += [minimise(rough, seed, tolerance=ROUGH_GAIN, max_iterations=_ROUGH_ITERATIONS) for seed in seeds]
         found.sort(key=lambda m: m.value)
         if len(start) <= 2 or shifter.hypothesis.extended.is_heavy or found[0].value > before - _WORTH_ANOTHER_ROUND:
             break
@@ -89,7 +93,7 @@ def _other_valleys(rough: Objective, best: Minimum) -> list[Array]:
     for index, (step, near, far) in enumerate(zip(steps, moved, moved[len(steps) :], strict=False)):
         bend = (far - 2 * near + here) / 2
         terms = np.array([here, near - here - bend, bend])
-        t = (np.linspace(prior.lower[index], prior.upper[index], 2001) - best.x[index]) / step[index]
+        t = (np.linspace(prior.lower[index], prior.upper[index], _LINE_POINTS) - best.x[index]) / step[index]
         powers = t[:, None] ** np.arange(3)
         values = np.sum(powers @ (terms @ terms.T) * powers, axis=1)
         dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
@@ -121,13 +125,13 @@ def profile_interval(objective: Objective, best: Minimum, sigma: float) -> tuple
     prior, ends = objective.prior, []
     for sign in (-1, 1):
         distance, start = sigma, best.x
-        for _ in range(4):
+        for _ in range(_PROFILE_TRIES):
             value = np.clip(best.x[-1] + sign * distance, prior.lower[-1], prior.upper[-1])
             held = replace(prior, lower=np.append(prior.lower[:-1], value), upper=np.append(prior.upper[:-1], value))
             if not np.isfinite(objective.evaluate(np.append(start[:-1], value)[None])[1][0]):
                 break
             found = minimise(replace(objective, prior=held), start, tolerance=ROUGH_GAIN)
-            rise, start = max(found.value - best.value, 0.1), found.x
+            rise, start = max(found.value - best.value, _LEAST_RISE), found.x
             distance = abs(value - best.x[-1]) / np.sqrt(rise)
             if _NEAR_ONE[0] < rise < _NEAR_ONE[1] or value in (prior.lower[-1], prior.upper[-1]):
                 break

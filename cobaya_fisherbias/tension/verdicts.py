@@ -6,7 +6,9 @@ from typing import Any
 from .problems import Problem, ShiftProblem
 from .result import TENSION_THRESHOLD
 
-IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit
+IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit: the usual line for evidence against something
+_REAL_HELP = 1.0  # in σ: best fits and posteriors give tensions that differ by about this, so less is no help
+_WORTH_A_REMARK = 2.0  # σ from the prior: a value outside its 95% range is plausible, but the reader should know
 
 
 def verdict(problem: Problem, numbers: Mapping[str, Any], near_prior: float | None) -> tuple[str, str]:
@@ -30,7 +32,7 @@ def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
     if problem.tension < TENSION_THRESHOLD:
         return "not_needed", "Not needed: there is no tension."
     if left >= TENSION_THRESHOLD:
-        if left < problem.tension - 1:
+        if left < problem.tension - _REAL_HELP:
             return "partial", f"Helps, but leaves {left:.1f}σ."
         return "fails", f"Cannot explain it: leaves {left:.1f}σ."
     if (misfit := numbers["tension_with_misfit_sigma"]) >= TENSION_THRESHOLD:
@@ -41,4 +43,6 @@ def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
     points = len(problem.frame.assumed.model.data)
     if isinstance(problem, ShiftProblem) and points and numbers["chi2_left"] > IMPLAUSIBLE * (2 * points) ** 0.5:
         return "noticed", f"Gives the shift, but would have been noticed: Δχ² = {numbers['chi2_left']:.0f} in the fit."
-    return "explains", "Could explain it" + (f", at {distance:.1f}σ from its prior." if distance > 2 else ".")
+    return "explains", "Could explain it" + (
+        f", at {distance:.1f}σ from its prior." if distance > _WORTH_A_REMARK else "."
+    )
