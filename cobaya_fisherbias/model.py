@@ -77,6 +77,9 @@ class Model:
             cobaya = build_model(with_exact_camb(without_fisher(self.input)))
             check_model(cobaya)
             self._start(cobaya, solver := Solver.owning(cobaya), JointData(cobaya), pool)
+        for kind in nz if isinstance(nz, Mapping) else ():
+            if not any(kind in survey.model.tracers for survey in self.surveys.values()):
+                raise FisherBiasError(f"nz: got {kind} bins, and this input's probes use none. Leave them out.")
         true_points = TruePoints(cobaya, solver)
         for like in self.joint.surveys.values():
             like.true_points = true_points
@@ -111,7 +114,8 @@ class Model:
         return other
 
     def __repr__(self) -> str:
-        return f"Model({self.joint.size} points of {', '.join(self.joint.names)}; sampled: {', '.join(self.names)})"
+        head = f"Model({self.joint.size} points of {', '.join(self.joint.names)}; sampled: {', '.join(self.names)})"
+        return "\n".join([head, *(f"Note: {notice}" for notice in self.notices)])
 
     # What users call.
 
@@ -143,7 +147,11 @@ class Model:
         if not wanted:
             return np.empty((self.joint.size, 0))
         model, point = self._at_one(values)
-        model = model.freeing([name for name in dict.fromkeys(wanted) if name not in model.names])
+        # A survey's own name comes after the shared one, so that it still follows that.
+        prefixes = tuple(survey.names.prefix for survey in self.surveys.values() if survey.names.prefix)
+        further = [name for name in dict.fromkeys(wanted) if name not in model.names]
+        for is_prefixed in (False, True):
+            model = model.freeing([name for name in further if name.startswith(prefixes) == is_prefixed])
         point = np.append(point, model.centre[len(point) :])
 
         # For a parameter that a lambda defines, the coordinate is only an offset to its value.
@@ -190,6 +198,11 @@ class Model:
     @property
     def fiducial(self) -> dict[str, float]:
         return dict(zip(self.names, self.centre.tolist(), strict=True))
+
+    @property
+    def notices(self) -> list[str]:
+        """Remarks on the input, such as an option that has no effect."""
+        return [*self.joint.notices]
 
     @property
     def data(self) -> Array:

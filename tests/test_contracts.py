@@ -25,7 +25,7 @@ from support import flat
 from cobaya_fisherbias import host
 from cobaya_fisherbias.cosmology.grids import RedshiftGrid
 from cobaya_fisherbias.cosmology.source import CosmologyRequest
-from cobaya_fisherbias.host import camb, camb_guard, components, likelihoods, logs, nautilus, reading, run_infos
+from cobaya_fisherbias.host import camb, camb_guard, classy, components, likelihoods, logs, nautilus, reading, run_infos
 from cobaya_fisherbias.host.camb_stand_in import StandInCAMB
 from cobaya_fisherbias.host.errors import InputError
 from cobaya_fisherbias.host.fast_pt import SummedFASTPT
@@ -451,6 +451,27 @@ def test_a_theory_takes_requests_after_its_model_is_built(code):
 
 
 COVERED.add("reading")  # its test names the library only when it runs
+
+
+@contract("classy", "cobaya", "classy")
+def test_class_has_its_own_table_where_it_reaches_and_the_linear_one_beyond():
+    pytest.importorskip("classy")
+    wanted = {"Pk_grid": {"z": [0, 3], "k_max": 2.0, "nonlinear": [True, False]}}
+    info = {"likelihood": {"a": {"external": Asking, "wanted": wanted}}, "params": {"A_s": flat(2e-9, 1.9e-9)}}
+    native, ours = (
+        cobaya.get_model(info | {"theory": {"classy": {"extra_args": {"non_linear": "halofit"}}}}) for _ in "12"
+    )
+    for model in (native, ours):
+        classy.lengthen_table(model.theory["classy"], 3.5, {})
+    classy.continue_non_linear(ours.theory["classy"])
+    assert native.loglike([2e-9])[0] == ours.loglike([2e-9])[0] == 0
+    assert ours.provider.get_Pk_grid()[2] == pytest.approx(native.provider.get_Pk_grid()[2], rel=1e-12)
+    assert (native.loglike([5e-10])[0], ours.loglike([5e-10])[0]) == (-np.inf, 0)
+    k, z, power = ours.provider.get_Pk_grid()
+    linear = ours.provider.get_Pk_grid(nonlinear=False)[2]
+    own = ours.theory["classy"].classy.get_pk_all(k, z)
+    assert own[z.argmax()] == pytest.approx(linear[z.argmax()], rel=1e-10)
+    assert (power / own).max() > 1.1
 
 
 # Nautilus and FAST-PT.

@@ -263,7 +263,17 @@ def scale_in_place(self, n, bins, p):
         (made(vector=lambda self, theory, points, p: None), "Mine.vector returned NoneType"),
         (made(power=lambda self, power, k, z, cosmology, p: power * p["y"]), "Mine.power raised KeyError: 'y'"),
         (made(power=lambda self, power, k, z, cosmology, p: -power), "Mine may return NaN"),
-        (made(tracer="source", redshifts=scale_in_place), "Mine.redshifts raised .* read-only"),
+        (
+            made(tracer="source", redshifts=scale_in_place),
+            "Mine.redshifts raised .* read-only, at line .* test_effects.py",
+        ),
+        (made(vector=lambda self, theory, points, p: points["scale"].__imul__(2)), "read-only"),
+        (made(power=lambda self, power, k, z, cosmology, p: cosmology.ln_linear.__imul__(2)), "read-only"),
+        (made(tracer="source", kernel=lambda self, kernel, bins, p: bins.growth.__imul__(2)), "read-only"),
+        (made(vector=lambda self, theory, points, p: theory, kernal=lambda self: 0), "Rename it to `kernel`"),
+        (made(tracer="source", kernels=lambda self, k, bins, p: k | {"b2": k["matter"]}), "any of ta, tt"),
+        (made(tracer="source", kernel=lambda self, kernel, bins, p: kernel / kernel.sum()), "in a batch than alone"),
+        (made(vector=lambda self, theory, points, p: theory * (1 + p["x"][0])), "in a batch than alone"),
     ],
 )
 def test_a_faulty_effect_gets_a_message(mine, effect, message):
@@ -361,3 +371,45 @@ def test_a_parameter_can_follow_the_cosmology_and_a_nan_names_its_effect():
     assert model(ns=0.9) == pytest.approx(1.9**0.5 * fb.Model(quick(survey=SMALL))(ns=0.9), rel=1e-12)
     with pytest.raises(FisherBiasError, match="Template may return NaN"), np.errstate(invalid="ignore"):
         model(tilt=-2)
+
+
+@pytest.mark.parametrize("z_outliers", [1.5, 2.0, 3.0])
+def test_outliers_above_the_nodes_are_refused_until_z_max_is_raised(mine, z_outliers):
+    z = np.linspace(0, 4, 801)
+    n, outliers = norm.pdf(z, 0.5, 0.12)[None], norm.pdf(z, z_outliers, 0.2)
+    survey = {"preset": "lsst_y1", "ell": SMALL["ell"]}
+    info = quick(survey=survey, effects=[mine.Outliers(z_outliers)])
+    with pytest.raises(FisherBiasError, match="raise TwoPoint's `z_max`"):
+        fb.Model(info, nz=(z, n))(f_out_1=0.05)
+    info["likelihood"][TWO_POINT]["z_max"] = 4.5
+    model, explicit = fb.Model(info, nz=(z, n)), fb.Model(quick(survey=survey), nz=(z, 0.95 * n + 0.05 * outliers))
+    assert (
+        delta_chi2(model.whiten, model(f_out_1=0.05), explicit()) < 0.01 < delta_chi2(model.whiten, model(), explicit())
+    )
+    with pytest.raises(FisherBiasError, match="need at least"):
+        fb.Model(quick(z_max=1))
+
+
+def test_an_effect_can_add_a_one_loop_field():
+    class Torquing(Effect):
+        tracer = "source"
+        parameters = (Parameter("torque"),)
+
+        def kernels(self, kernels, bins, p):
+            return kernels | {"tt": p["torque"] * 5 * 0.013877 * bins.cosmology.omegam / bins.growth**2 * bins.density}
+
+    info, ours = (
+        quick({"torque": 0.7}, survey=SMALL, effects=[Torquing], truth={"torque": 0}),
+        fb.Model(quick(survey=SMALL)),
+    )
+    assert delta_chi2(ours.whiten, fb.Model(info)(), ours(A2_IA=0.7)) < 1e-4
+    assert -2 * cobaya.get_model(info).loglike([2.1, 0.965])[0] == pytest.approx(
+        delta_chi2(ours.whiten, ours(), ours(A2_IA=0.7)), rel=1e-3
+    )
+
+
+def test_two_objects_of_one_class_can_be_named(mine):
+    near, far = mine.Outliers(1.0), mine.Outliers(2.0)
+    near.name = "near"
+    found = fb.explain(quick(survey=SMALL, truth={"A_IA": 0.3}), candidates=[near, far])
+    assert found["near"].value["f_out_1"] != found["Outliers"].value["f_out_1"]

@@ -254,3 +254,20 @@ def test_a_command_uses_the_model_that_it_is_given_and_leaves_it_as_it_was(tmp_p
     assert model(omch2=0.125) == pytest.approx(before, rel=1e-9)
     with pytest.raises(FisherBiasError, match="derived from another"):
         fb.forecast(model.freeing(["A_IA"]))
+
+
+def test_a_shared_parameters_column_is_the_same_beside_a_surveys_own():
+    info = quick({"A_IA": 1})
+    survey = info["likelihood"].pop(TWO_POINT) | {"class": TWO_POINT}
+    info["likelihood"] = {name: survey | {"input_params_prefix": f"{name}_"} for name in ("des", "kids")}
+    model, names = fb.Model(info), ["kids_eta_IA", "eta_IA"]
+    together, apart = model.jacobian(names), np.hstack([model.jacobian([name]) for name in names])
+    assert np.all(apart[:, 1] != 0)
+    assert together == pytest.approx(apart, rel=1e-6, abs=1e-20)
+
+
+def test_what_has_no_effect_is_refused_or_shown():
+    z = np.linspace(0, 3, 100)
+    with pytest.raises(FisherBiasError, match="got lens bins"):
+        fb.Model("lsst_y1_ia", nz={"lens": (z, np.exp(-((z[None] - 1) ** 2) / 0.1))})
+    assert "Note: " in repr(fb.Model(quick(cuts=[{"max": 1e5}])))

@@ -11,7 +11,7 @@ from support import TWO_POINT, ccl_cosmology, ccl_vector, delta_chi2, flat, quic
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
-from cobaya_fisherbias.cosmology.resampling import curvature_from
+from cobaya_fisherbias.cosmology.resampling import continued_boost, curvature_from
 
 SMALL = {"preset": "lsst_y1", "source": {"bins": 2}, "ell": {"min": 50, "max": 1000, "bins": 6}}
 
@@ -53,6 +53,24 @@ def test_class_and_camb_agree_on_a_curved_universe_but_for_their_halofit():
     assert theirs.omegak == pytest.approx(0.03, rel=1e-5)
     assert np.append(theirs.chi, theirs.growth) == pytest.approx(np.append(camb.chi, camb.growth), rel=1e-4)
     assert np.abs(theirs.ln_linear - camb.ln_linear)[:, (camb.k > 0.002) & (camb.k < 10)].max() < 0.002
+
+
+@pytest.mark.parametrize(("for_camb", "for_class"), [("takahashi", "halofit"), ("mead2016", "hmcode")])
+def test_class_has_a_model_at_a_low_amplitude(for_camb, for_class):
+    """At σ8 = 0.4 CLASS's own non-linear power ends near z = 2."""
+    info = quick(survey=SMALL) | {"theory": {"camb": {"extra_args": {"halofit_version": for_camb}}}}
+    versions = {"hmcode_version": "2016"} if for_class == "hmcode" else {}
+    camb, theirs = fb.Model(info), fb.Model(on_class(info, non_linear=for_class, **versions))
+    amplitudes = [0.5, 1.2, 2.1]
+    assert np.abs(theirs(As_1e9=amplitudes) / camb(As_1e9=amplitudes) - 1).max() < 0.005
+
+
+@given(st.floats(0.1, 3), st.integers(2, 9))
+def test_a_boost_that_is_a_power_law_is_continued_exactly(slope, known):
+    z = np.linspace(0, 5, 10)
+    boost = np.array([1.5, 400.0]) * (1 + z[:, None]) ** -np.array([0.1, slope])
+    given = np.where(np.arange(10)[:, None] < known, boost, 1.0)
+    assert continued_boost(z, given) == pytest.approx(boost, rel=1e-9)
 
 
 def test_class_under_cobaya_and_in_explain():
@@ -113,6 +131,22 @@ class NonLinearOnly(Whole):
         return {True: super().get_Pk_grid()}[nonlinear]
 
 
+class InUnitsOfH(Whole):
+    def get_comoving_radial_distance(self, z):
+        return 0.673 * super().get_comoving_radial_distance(z)
+
+
+class Comoving(Whole):
+    def get_angular_diameter_distance(self, z):
+        return self.get_comoving_radial_distance(z)
+
+
+class Coarse(Whole):
+    def get_Pk_grid(self, nonlinear=True):
+        k, z, power = super().get_Pk_grid(nonlinear)
+        return k[::21], z, power[:, ::21]
+
+
 def on_theory(kind, params=None, theory=None, **options):
     own = {"omegam": 0.315, "amplitude": flat(0.82, 0.3), "curvature": 0, "A_IA": 1} | (params or {})
     return quick(survey=SMALL, **options) | {"theory": {"mine": {"external": kind, **(theory or {})}}, "params": own}
@@ -132,6 +166,9 @@ def test_a_theory_with_distances_and_power_alone_gives_pyccls_spectra():
     ("info", "message"),
     [
         (on_theory(Bare), "gives no angular_diameter_distance"),
+        (on_theory(InUnitsOfH), "is 0.67.* times the integral of c/H"),
+        (on_theory(Comoving), "Expected get_angular_diameter_distance"),
+        (on_theory(Coarse), "steps of up to 0.57 in ln k"),
         (on_theory(NonLinearOnly), "linear power of mine is missing"),
         (on_theory(Whole, theory={"z_max": 2}), "covers z = 0 to 2 "),
         (on_theory(Whole, k_max=100), "k = 0.002 to 100/Mpc"),

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 
 K_MIN = 5e-5  # 1/Mpc, where CAMB's tables start
 LN_K_STEP = 0.04  # five nodes a baryon oscillation at k = 0.2/Mpc
@@ -72,3 +72,4 @@ class RedshiftGrid:
         spline = CubicSpline(knots, np.eye(power_size))
         self.to_nodes = spline(np.log1p(self.z))
         self.to_slopes = spline(np.log1p(self.z), 1)  # d/d ln(1 + z)
+        read_only(self.z)

@@ -7,7 +7,7 @@ from scipy.special import spherical_jn
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .grids import LN_K_STEP, onto_wavenumbers
+from .grids import LN_K_STEP, RedshiftGrid, onto_wavenumbers
 from .tables import C_KM_S
 
 # A table of the power: k in 1/Mpc, z, and P in Mpc³ of shape (z, k).
@@ -21,6 +21,10 @@ _HIGHEST_K_MIN = 2e-3
 _LEAST_REACH = 0.9
 # f_K/χ differs from 1 by less than this only through the code's interpolation. That is |Ωk| below about 1e-5.
 _FLAT = 1e-6
+_NO_BOOST = 1e-9  # a non-linear power this near to the linear one at every k is a copy of it
+_SAME_DISTANCE = 0.01  # far above the error of a sum over the nodes, and far below a factor h
+# The widest steps of a table, in ln k above `_TURNOVER` and in ln(1 + z). CLASS's own are 0.23 and 0.11.
+_WIDEST_LN_K, _WIDEST_LN_A, _TURNOVER = 0.3, 0.25, 0.01
 
 
 def require_covered(table: PowerTable, z_wanted: Array, k_max: float, what: str) -> None:
@@ -42,6 +46,14 @@ def require_covered(table: PowerTable, z_wanted: Array, k_max: float, what: str)
             f"need z = 0 to {z_wanted[-1]:.3g} and k = {_HIGHEST_K_MIN:g} to {k_max:g}/Mpc. Extend the theory's range. "
             "With a lower `k_max` for TwoPoint, the power is continued as a power law."
         )
+    in_k = np.diff(np.log(k))[(k[1:] > _TURNOVER) & (k[:-1] < k_max)].max()
+    ordered = np.sort(z)
+    in_z = np.diff(np.log1p(ordered))[ordered[:-1] < z_wanted[-1] * (1 - _SAME_Z)].max()
+    if in_k > _WIDEST_LN_K or in_z > _WIDEST_LN_A:
+        raise FisherBiasError(
+            f"{what} has steps of up to {in_k:.2g} in ln k and {in_z:.2g} in ln(1 + z). Expected at most "
+            f"{_WIDEST_LN_K} and {_WIDEST_LN_A}. Make the theory's grid finer."
+        )
 
 
 def ln_power_table(table: PowerTable, z_wanted: Array, nodes: Array) -> Array:
@@ -53,6 +65,29 @@ def ln_power_table(table: PowerTable, z_wanted: Array, nodes: Array) -> Array:
     order = np.argsort(z)
     ln_power = CubicSpline(np.log1p(z[order]), np.log(power[order]))(np.log1p(z_wanted))
     return onto_wavenumbers(k, ln_power, nodes)
+
+
+def continued_boost(z: Array, boost: Array) -> Array:
+    """P/P_lin, shape (`z`, k), with the rows of 1 at the highest `z` replaced by a power law in 1 + z.
+
+    The law goes through the last two rows that differ from 1, and ends where it reaches 1. `z` must rise.
+    """
+    known = np.count_nonzero(np.abs(boost - 1).max(axis=1) > _NO_BOOST)
+    if known < 2:
+        return boost  # a universe that is still linear today
+    ln_a, (before, last) = np.log1p(z), np.log(boost[known - 2 : known])
+    line = last + np.outer(ln_a[known:] - ln_a[known - 1], last - before) / (ln_a[known - 1] - ln_a[known - 2])
+    return np.vstack([boost[:known], np.exp(np.clip(line, np.minimum(last, 0), np.maximum(last, 0)))])
+
+
+def require_consistent(grid: RedshiftGrid, chi: Array, hubble: Array, what: str) -> None:
+    """Refuse distances `chi` in Mpc that do not grow as c/H does, with `hubble` as H/c at `grid.z`."""
+    ratio = (chi[-1] - chi[0]) / np.trapezoid(1 / hubble, grid.z)
+    if abs(ratio - 1) > _SAME_DISTANCE:
+        raise FisherBiasError(
+            f"The comoving distance of {what} is {ratio:.4g} times the integral of c/H. Expected distances in Mpc, "
+            "without h, and H in km/s/Mpc."
+        )
 
 
 def top_hat_sigma(k: Array, ln_power: Array, radius: float) -> Array:

@@ -13,11 +13,12 @@ from cobaya.theories.classy import classy
 
 from ..arrays import Array
 from ..cosmology.grids import wavenumbers
-from ..cosmology.resampling import curvature_from, ln_power_table, require_covered, top_hat_sigma
+from ..cosmology.resampling import curvature_from, ln_power_table, require_consistent, require_covered, top_hat_sigma
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import C_KM_S, Cosmology
 from ..errors import FisherBiasError
 from .camb import halofit_version, power_reach, remember_redshifts
+from .classy import continue_non_linear, lengthen_table
 
 NEEDS_THEORY = (
     "TwoPoint needs a theory code that provides Pk_grid, comoving_radial_distance and Hubble, such as `camb` or "
@@ -27,9 +28,8 @@ _BASICS = ("Pk_grid", "comoving_radial_distance", "Hubble")
 _DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 # The upturn of HMcode's feedback near 10/Mpc is no power law, so the table must then reach this much further.
 _FEEDBACK_REACH = 2
-# CLASS gives no non-linear power at a redshift whose non-linear scale lies beyond its linear table. That takes about
-# 0.08 (1 + z)³/Mpc at σ8 = 0.8, and this allows for σ8 down to 0.6.
-_CLASS_REACH = 0.25
+# Curvatures from two distances that differ by more are not one curvature. Interpolation alone gives under 1e-4.
+_SAME_CURVATURE = 2e-3
 
 
 def requirements(request: CosmologyRequest) -> dict[str, Any]:
@@ -70,6 +70,7 @@ class TheoryReader:
     def __init__(self, provider: Any, request: CosmologyRequest):
         self._provider, self._theory = provider, power_theory(provider)
         self._suppliers = list(dict.fromkeys(provider.requirement_providers[name] for name in _BASICS))
+        self._curvature_nodes = [3 * len(request.grid.z) // 4, -1]
         self._is_camb = isinstance(self._theory, CAMB)
         self._recent: deque[tuple[list[Any], Cosmology]] = deque(maxlen=4)
         reach = _FEEDBACK_REACH if request.may_extend and own_feedback(self._theory) else 1
@@ -80,14 +81,14 @@ class TheoryReader:
             remember_redshifts(self._theory)
         else:
             self._distances = self._ask_second_distance()
-        if isinstance(self._theory, classy) and "nonlinear_min_k_max" not in _given_arguments(provider, self._theory):
-            needed = _CLASS_REACH * (1 + request.grid.z_power[-1]) ** 3
-            arguments = self._theory.extra_args
-            arguments["nonlinear_min_k_max"] = max(needed, arguments.get("nonlinear_min_k_max", 0))
+        if isinstance(self._theory, classy):
+            lengthen_table(self._theory, request.grid.z_power[-1], _given_arguments(provider, self._theory))
+            continue_non_linear(self._theory)
 
     def provide_linear_power(self) -> None:
         """Include the linear power from now on."""
-        self._ask(replace(self.request, linear=True))
+        if not self.request.linear:
+            self._ask(replace(self.request, linear=True))
 
     def snapshot(self) -> "TheoryReader":
         """A reader that keeps today's request, whatever this one asks for later."""
@@ -107,7 +108,7 @@ class TheoryReader:
                 f"{supplier.get_name()} gives no angular_diameter_distance, from which TwoPoint takes the curvature. "
                 "Give it a method get_angular_diameter_distance(z), in Mpc."
             )
-        supplier.must_provide(angular_diameter_distance={"z": self.request.grid.z[-1:]})
+        supplier.must_provide(angular_diameter_distance={"z": self.request.grid.z[self._curvature_nodes]})
         return supplier
 
     def _ask_densities(self) -> Callable[[float], tuple[float, float]]:
@@ -164,8 +165,8 @@ class TheoryReader:
         else:
             assert ln_linear is not None
             sigma8 = top_hat_sigma(k, ln_linear, 800 / hubble[0])
-            transverse = (1 + grid.z[-1]) * np.ravel(self._distances.get_angular_diameter_distance(grid.z[-1:]))[0]
-            omegak = curvature_from(chi[-1], transverse, hubble[0])
+            require_consistent(grid, chi, hubble[1:] / C_KM_S, self._distances.get_name())
+            omegak = self._curvature(chi, hubble[0])
         return Cosmology(
             h=hubble[0] / 100,
             omegam=omegam,
@@ -179,6 +180,19 @@ class TheoryReader:
             ln_linear=ln_linear,
             sigma8=sigma8[0],
         )
+
+    def _curvature(self, chi: Array, hubble_today: float) -> float:
+        z = self.request.grid.z[self._curvature_nodes]
+        transverse = (1 + z) * np.ravel(self._distances.get_angular_diameter_distance(z))
+        near, far = (
+            curvature_from(*pair, hubble_today) for pair in zip(chi[self._curvature_nodes], transverse, strict=True)
+        )
+        if abs(near - far) > _SAME_CURVATURE:
+            raise FisherBiasError(
+                f"The distances of {self._distances.get_name()} give Ωk = {near:.3g} at z = {z[0]:.2f}, and "
+                f"{far:.3g} at z = {z[1]:.2f}. Expected get_angular_diameter_distance(z) to be f_K(χ)/(1 + z), in Mpc."
+            )
+        return far
 
     def _checked(self, name: str, z: Array) -> Array:
         values = np.asarray(getattr(self._provider, f"get_{name}")(z), float)

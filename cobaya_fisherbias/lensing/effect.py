@@ -1,7 +1,10 @@
 """`Effect`: a systematic or a model, which acts on n(z), a kernel, P(k, z) or the data vector."""
 
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from .geometry import Geometry
 Values = Mapping[str, Array]
 HOOKS = ("remap", "redshifts", "kernel", "kernels", "power", "vector")
 _ON_ONE_TRACER = HOOKS[:4]
+_MISSPELT = 0.82  # the likeness of a name that has one wrong letter in six
 
 
 class EffectError(FisherBiasError):
@@ -75,7 +79,7 @@ class Effect:
     Attributes:
         parameters: Its `Parameter`s.
         tracer: `source` or `lens`. Needed to act on n(z) or a kernel, and for parameters that are `per_bin`.
-        needs_linear_power: Set it to use `cosmology.ln_linear` in `power`.
+        name: What messages and results call it. By default the name of its class.
 
     Example:
         >>> class Boost(Effect):
@@ -87,12 +91,12 @@ class Effect:
 
     parameters: Sequence[Parameter] = ()
     tracer: str | None = None
-    needs_linear_power: bool = False
+    name: str = "Effect"
 
-    @property
-    def name(self) -> str:
-        """Its name in messages and as a candidate. By default that of its class."""
-        return type(self).__name__
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     def redshifts(self, n: Array, bins: Bins, p: Values) -> Array:
         """Change `n`, the normalised dn/dz at `bins.z`, shape (rows, nodes). The result is normalised again.
@@ -119,7 +123,8 @@ class Effect:
     def kernels(self, kernels: Mapping[str, Array], bins: RadialBins, p: Values) -> Mapping[str, Array]:
         """Like `kernel`, for the kernels of all fields by name. `kernel` changes that of `matter`.
 
-        The others are `ta` and `tt` (TATT), `b2`, `bs` and `b3nl` (galaxy bias) and `mag` (magnification).
+        Sources may also have `ta` and `tt` (TATT), and lenses `b2`, `bs`, `b3nl` (galaxy bias) and `mag`
+        (magnification). A field that is switched off is left out.
         """
         return {**kernels, "matter": run_hook(self, "kernel", kernels["matter"], bins, p)}
 
@@ -127,6 +132,7 @@ class Effect:
         """Change the non-linear matter `power` in Mpc³, shape (z, k). It must stay positive.
 
         `k` is in 1/Mpc, without h, with shape (k,). `z` has shape (z, 1). Each value in `p` is a number.
+        `cosmology.ln_linear` is ln P_lin, in the shape of `power`.
         """
         return power
 
@@ -144,6 +150,11 @@ def defines(effect: Effect, *hooks: str) -> bool:
     return any(getattr(type(effect), hook) is not getattr(Effect, hook) for hook in hooks)
 
 
+def is_ours(effect: Effect) -> bool:
+    """Whether it comes with the package."""
+    return type(effect).__module__.startswith(f"{__package__}.")
+
+
 def call_hook(effect: Effect, hook: str, *arguments: Any) -> Any:
     """The result of one of an effect's methods. What it raises becomes an error that names it."""
     try:
@@ -151,7 +162,9 @@ def call_hook(effect: Effect, hook: str, *arguments: Any) -> Any:
     except FisherBiasError:
         raise
     except Exception as error:  # the code is the user's
-        raise EffectError(f"{effect.name}.{hook} raised {type(error).__name__}: {error}") from error
+        _, *frames = traceback.extract_tb(error.__traceback__)
+        place = f", at line {frames[0].lineno} of {Path(frames[0].filename).name}" if frames else ""
+        raise EffectError(f"{effect.name}.{hook} raised {type(error).__name__}: {error}{place}") from error
 
 
 def run_hook(effect: Effect, hook: str, given: Array, *arguments: Any) -> Array:
@@ -171,6 +184,12 @@ def check_effect(effect: Effect) -> None:
     parameters = effect.parameters
     if not isinstance(parameters, list | tuple) or not all(isinstance(each, Parameter) for each in parameters):
         raise EffectError(f"{effect.name}: got `parameters = {parameters!r}`, expected a list of `Parameter`s.")
+    for name in set(dir(type(effect))) - set(dir(Effect)):
+        meant = get_close_matches(name.lower(), HOOKS, 1, _MISSPELT)
+        if meant and not name.startswith("_") and callable(getattr(type(effect), name)):
+            raise EffectError(
+                f"{effect.name}.{name} would never be called. Rename it to `{meant[0]}`, or to `_{name}`."
+            )
     if not defines(effect, *HOOKS):
         raise EffectError(f"{effect.name} changes nothing. Give it one of the methods {', '.join(HOOKS)}.")
     if defines(effect, "kernel") and defines(effect, "kernels"):

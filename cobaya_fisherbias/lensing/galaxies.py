@@ -50,14 +50,22 @@ def shares_between(cumulative: Array) -> Array:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def choose_grid(tracers: Sequence[Tracer], accuracy: float) -> RedshiftGrid:
-    """The coarsest grid that resolves ∫n² dz of every bin to its tracer's tolerance, refined by `accuracy`."""
+def choose_grid(tracers: Sequence[Tracer], accuracy: float, z_max: float | None = None) -> RedshiftGrid:
+    """The coarsest grid that resolves ∫n² dz of every bin to its tracer's tolerance, refined by `accuracy`.
+
+    By default it ends where the bins still have room to be shifted and stretched.
+    """
     bins = [each for tracer in tracers for each in tracer.bins]
     wanted, worst = np.array([tracer.tolerance for tracer in tracers for _ in tracer.bins]).T
-    galaxies, z_max = Galaxies(bins), 1.1 * max(each.z_top for each in bins) + 0.3
+    galaxies, needed = Galaxies(bins), 1.1 * max(each.z_top for each in bins) + 0.3
+    if z_max is not None and z_max < needed:
+        raise FisherBiasError(
+            f"z_max: got {z_max:g}, but these n(z) need at least {needed:.3f}. Raise it, or remove it."
+        )
+    top = z_max or needed
 
     def squares(size: int) -> Array:
-        grid, every = RedshiftGrid(z_max, size), np.arange(len(bins))
+        grid, every = RedshiftGrid(top, size), np.arange(len(bins))
         shares = [shares_between(galaxies.cumulative(every, grid.edges[None] - shift)) for shift in _TRIAL_SHIFTS]
         return np.square(shares) @ (1 / grid.dz)
 
@@ -68,4 +76,4 @@ def choose_grid(tracers: Sequence[Tracer], accuracy: float) -> RedshiftGrid:
             break
     if np.any(errors > worst):
         raise FisherBiasError("A lens n(z) has features narrower than about 0.002 in z. Smooth or rebin it.")
-    return RedshiftGrid(z_max, round(size * accuracy), round((8 + 9 * np.log1p(z_max)) * accuracy))
+    return RedshiftGrid(top, round(size * accuracy), round((8 + 9 * np.log1p(top)) * accuracy))

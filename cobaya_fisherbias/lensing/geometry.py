@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from ..cosmology.grids import K_MIN, LN_K_STEP, RedshiftGrid, interpolate_rows
 from ..cosmology.tables import C_KM_S, Cosmology
 from .perturbation import OneLoop
@@ -15,11 +15,14 @@ class Geometry:
 
     def __init__(self, cosmology: Cosmology, grid: RedshiftGrid, ell: Array):
         self.cosmology, self.grid = cosmology, grid
+        for table in vars(cosmology).values():
+            if isinstance(table, np.ndarray):
+                read_only(table)
         h0 = 100 * cosmology.h / C_KM_S
         self.dchi = grid.dz / cosmology.hubble
         self.distance, self.cotangent = _transverse(cosmology.chi, -cosmology.omegak * h0**2)
         ln_growth = np.log(cosmology.growth)
-        self.growth = np.exp(grid.to_nodes @ ln_growth)
+        self.growth = read_only(np.exp(grid.to_nodes @ ln_growth))
         self.growth_rate = -grid.to_slopes @ ln_growth
         self.lensing_factor = 1.5 * cosmology.omegam * h0**2 * (1 + grid.z) * self.distance
         self.ln_k = np.log(ell + 0.5)[:, None] - np.log(self.distance)

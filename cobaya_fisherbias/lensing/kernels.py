@@ -1,11 +1,11 @@
 """From parameter values to radial kernels: a tracer's n(z) and its response to each field, after all effects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from ..cosmology.grids import RedshiftGrid
 from ..errors import FisherBiasError
 from .batches import distinct_rows
@@ -17,9 +17,9 @@ from .tracers import Tracer
 # A bin has left the grid if less than the first share of its galaxies lies below the top, or more than the second
 # below z = 0.
 _LEAST_INSIDE, _MOST_DROPPED = 0.999, 0.9
-# Galaxies that an effect adds are cut off by the grid if their density at its top exceeds this share of the peak.
-_MOST_AT_TOP = 1e-3
-FIELDS = ("matter", "mag", "ta", "tt", "b2", "bs", "b3nl")
+# Effects on n(z) see further nodes above the grid, so that galaxies which they put there are noticed. The nodes are
+# close enough for a peak of width 0.02, and reach beyond any galaxy that a survey holds.
+_BEYOND_STEP, _BEYOND_TOP = 0.05, 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Redshifts:
         rows = table[0] if len(table) == 1 else table[point, item]
         # Most steps of a derivative or a fit leave the redshifts as they are.
         if (key := item.tobytes() + rows.tobytes()) != self._latest[0]:
-            self._latest = key, _read_only(self._shares(item, self._columns.by_name(rows)))
+            self._latest = key, read_only(self._shares(item, self._columns.by_name(rows)))
         return self._latest[1], index
 
     def _shares(self, item: Array, p: Mapping[str, Array]) -> Array:
@@ -79,19 +79,25 @@ class Redshifts:
         if cumulative[:, -1].min() < _LEAST_INSIDE or cumulative[:, 0].max() > _MOST_DROPPED:
             raise self._off_the_grid(int(np.argmin(cumulative[:, -1] - cumulative[:, 0])), bins, p)
         shares = shares_between(cumulative)
+        return self._reshaped(shares, bins, p) if self._reshaping else shares
+
+    def _reshaped(self, shares: Array, bins: Bins, p: Mapping[str, Array]) -> Array:
+        grid, size = self._grid, len(self._grid.z)
+        beyond = np.arange(grid.edges[-1] + _BEYOND_STEP / 2, _BEYOND_TOP, _BEYOND_STEP)
+        wider = replace(bins, z=read_only(np.append(grid.z, beyond)))
         for effect in self._reshaping:
-            given = _read_only(shares / grid.dz)
-            n = run_hook(effect, "redshifts", given, bins, p)
-            if (cut_off := np.abs(n[:, -1] - given[:, -1]) > _MOST_AT_TOP * n.max(axis=1)).any():
+            n = run_hook(effect, "redshifts", read_only(np.pad(shares / grid.dz, [(0, 0), (0, len(beyond))])), wider, p)
+            inside, lost = n[:, :size] @ grid.dz, np.abs(n[:, size:]).sum(axis=1) * _BEYOND_STEP
+            if (cut_off := lost > (1 - _LEAST_INSIDE) * inside).any():
                 raise self._off_the_grid(int(cut_off.argmax()), bins, p)
-            shares = n * grid.dz / (n @ grid.dz)[:, None]
+            shares = n[:, :size] * grid.dz / inside[:, None]
         return shares
 
     def _off_the_grid(self, row: int, bins: Bins, p: Mapping[str, Array]) -> FisherBiasError:
         values = ", ".join(f"{name} = {column[row, 0]:g}" for name, column in p.items())
         return FisherBiasError(
             f"The photo-z model, with {values}, moves galaxies of the bin at z = {bins.mean[row, 0]:.2f} out of "
-            f"0 < z < {self._grid.edges[-1]:.2f}. Narrow the priors of its parameters."
+            f"0 < z < {self._grid.edges[-1]:.2f}. Narrow the priors of its parameters, or raise TwoPoint's `z_max`."
         )
 
 
@@ -113,39 +119,33 @@ class Response:
             point, item, index = distinct_rows(table, base)
             rows = table[point, item, :-1]
             if len(point) > len(shares):
-                shares = _read_only(shares[row_of_shares[point, item]])
+                shares = read_only(shares[row_of_shares[point, item]])
         bins, kernel = self._before_effects(geometry, shares, item)
         p = self._columns.by_name(rows)
         fields: Mapping[str, Array] = {"matter": kernel}
         for effect in self._effects:
             fields = call_hook(effect, "kernels", fields, bins, p)
-            _require_fields(effect, fields, shares.shape)
+            _require_fields(effect, fields, self.tracer.fields, shares.shape)
         return Kernels(fields, shares, index)
 
     def _before_effects(self, geometry: Geometry, shares: Array, item: Array) -> tuple[RadialBins, Array]:
         """The bins `item`, and the tracer's own kernel. Most nuisance parameters leave both as they were."""
         latest = self._latest
         if latest is None or latest[0].geometry is not geometry or latest[0].shares is not shares:
-            density, mean = _read_only(shares / geometry.dchi), self.redshifts.galaxies.means[item, None]
-            bins = RadialBins(geometry.grid.z, item[:, None] + 1, mean, shares, density, geometry)
-            self._latest = latest = bins, _read_only(self.tracer.kernel(bins))
+            density, mean = read_only(shares / geometry.dchi), read_only(self.redshifts.galaxies.means[item, None])
+            bins = RadialBins(geometry.grid.z, read_only(item[:, None] + 1), mean, shares, density, geometry)
+            self._latest = latest = bins, read_only(self.tracer.kernel(bins))
         return latest
 
 
-def _require_fields(effect: Effect, fields: object, shape: tuple[int, ...]) -> None:
+def _require_fields(effect: Effect, fields: object, known: Sequence[str], shape: tuple[int, ...]) -> None:
     if isinstance(fields, dict) and "matter" in fields:
         for name, kernel in fields.items():
-            if name not in FIELDS or not isinstance(kernel, np.ndarray) or kernel.shape != shape:
+            if name not in known or not isinstance(kernel, np.ndarray) or kernel.shape != shape:
                 break
         else:
             return
     raise EffectError(
         f"{effect.name}.kernels must return a dictionary of arrays of shape {shape}, under `matter` and any of "
-        f"{', '.join(FIELDS[1:])}."
+        f"{', '.join(known[1:])}."
     )
-
-
-def _read_only(array: Array) -> Array:
-    """Several effects and several points see the same array, so none may change it."""
-    array.flags.writeable = False
-    return array

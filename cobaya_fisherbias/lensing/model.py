@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from ..arrays import Array, values_of
+from ..arrays import Array, read_only, values_of
 from ..cosmology.tables import Cosmology
 from ..parameters import Parameter
 from ..survey.dataset import Dataset
 from ..survey.redshifts import RedshiftBin
+from .batch_check import check_batches
 from .batches import typical_point
-from .effect import Effect, EffectError, check_effect, defines, run_hook
+from .effect import Effect, EffectError, check_effect, defines, is_ours, run_hook
 from .effects import FIRST, LAST
 from .effects.photo_z import LensPhotoZ
 from .galaxies import Galaxies, choose_grid
@@ -35,13 +36,21 @@ class TwoPointModel:
     beyond those that every survey has.
     """
 
-    def __init__(self, dataset: Dataset, *, limber: bool = False, lens_is_source: bool = False, accuracy: float = 1.0):
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        limber: bool = False,
+        lens_is_source: bool = False,
+        accuracy: float = 1.0,
+        z_max: float | None = None,
+    ):
         self.layout, self._accuracy, self._lens_is_source = dataset.layout, accuracy, lens_is_source
         in_use = [tracer for tracer in TRACERS if tracer.kind in self.layout.kinds]
         self.tracers = {tracer.kind: tracer(dataset.samples[tracer.kind]) for tracer in in_use}
         large_scales = not self.layout.real and self.layout.scale.min() < _SHEAR_LIMBER_ELL
         self._limber = limber or ("lens" not in self.tracers and not large_scales)
-        self.grid = choose_grid(list(self.tracers.values()), accuracy)
+        self.grid = choose_grid(list(self.tracers.values()), accuracy, z_max)
         self.transform = Transform(self.layout, {kind: len(t.bins) for kind, t in self.tracers.items()}, accuracy)
         self.projection = self._projection(self.transform.pairs)
         self.geometry = lru_cache(maxsize=4)(lambda cosmology: Geometry(cosmology, self.grid, self.transform.ell))
@@ -70,7 +79,7 @@ class TwoPointModel:
 
     def needs_linear_power(self, given: Collection[str]) -> bool:
         """Whether the cosmology must hold the linear power, if the parameters `given` may differ from neutral."""
-        by_effects = any(effect.needs_linear_power for effect in self.effects)
+        by_effects = any(defines(effect, "kernel", "kernels", "power") for effect in self._foreign)
         return not self._limber or by_effects or any(self.parameters[name].one_loop for name in given)
 
     def table(self, points: Sequence[Mapping[str, float]]) -> Array:
@@ -79,6 +88,20 @@ class TwoPointModel:
 
     def vectors(self, cosmology: Cosmology, values: Array) -> Array:
         """The model's points in the data set's order, shape (batch, points), at `values` (batch, parameters)."""
+        if not self._is_checked:
+            self._check_batches(cosmology, values[0])
+        return self._vectors(cosmology, values)
+
+    def _check_batches(self, cosmology: Cosmology, point: Array) -> None:
+        # The first parameter is a photo-z shift, which gives even an effect without parameters several rows a bin.
+        names = list(self.parameters)
+        varied = [names[0], *(n for e in self._foreign for each in e.parameters for n in self.names_of(e, each))]
+        columns, records = [names.index(name) for name in varied], [self.parameters[name] for name in varied]
+        effects = " and ".join(effect.name for effect in self._foreign)
+        check_batches(partial(self._vectors, cosmology), point, columns, records, effects)
+        self._is_checked = True
+
+    def _vectors(self, cosmology: Cosmology, values: Array) -> Array:
         geometry, vectors = self.geometry(cosmology), np.empty((len(values), len(self.layout)))
         for rows in self._chunks(values):
             vectors[rows] = self.transform(self._spectra(self.projection, geometry, values[rows]))
@@ -123,8 +146,7 @@ class TwoPointModel:
 
     @cached_property
     def _points(self) -> dict[str, Array]:
-        # Copies, since effects get to see them.
-        return {name: column.copy() for name, column in self.layout.columns().items()}
+        return {name: read_only(column.copy()) for name, column in self.layout.columns().items()}
 
     def _chunks(self, values: Array) -> list[Array | slice]:
         """The rows of a batch, in groups that share their power spectrum."""
@@ -159,7 +181,9 @@ class TwoPointModel:
         first = [effect() for effect in FIRST if not (self._lens_is_source and effect is LensPhotoZ)]
         every = (*first, *added, *(effect() for effect in LAST))
         self.added, self.effects = added, [each for each in every if not each.tracer or self.tracer_of(each)]
-        self.parameters = self._declared_parameters()
+        self._foreign = [each for each in added if not is_ours(each)]
+        self._is_checked = not self._foreign
+        self.parameters: dict[str, Parameter] = self._declared_parameters()
         self.neutral = {name: float(parameter.neutral) for name, parameter in self.parameters.items()}
         names = list(self.parameters)
         self._in_order = values_of(names)

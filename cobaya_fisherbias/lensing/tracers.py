@@ -28,10 +28,12 @@ class Tracer(ABC):
     """A sample's redshift `bins`.
 
     `kind` is its name in layouts and effects, and `noise_keys` are the keys of `survey` that its noise needs.
+    `fields` are those that it can have a kernel for.
     """
 
     bins: tuple[RedshiftBin, ...]
     kind: ClassVar[str]
+    fields: ClassVar[tuple[str, ...]]
     noise_keys: ClassVar[tuple[str, ...]]
     # The relative error allowed in ∫n² dz on the redshift nodes, and the error at which the bin is refused.
     tolerance: ClassVar[tuple[float, float]]
@@ -53,6 +55,7 @@ class Shear(Tracer):
     """The shapes of source galaxies: the kernel is that of lensing, and the noise σe²/n."""
 
     kind = "source"
+    fields = ("matter", "ta", "tt")
     noise_keys = ("n_source", "sigma_e")
     tolerance = (2e-3, np.inf)  # the integral enters only the alignments
 
@@ -70,6 +73,7 @@ class Counts(Tracer):
     """The positions of lens galaxies: the kernel is dn/dχ, and the noise 1/n."""
 
     kind = "lens"
+    fields = ("matter", "mag", "b2", "bs", "b3nl")
     noise_keys = ("n_lens",)
     tolerance = (2e-4, 1e-2)  # the integral is the amplitude of clustering
 

@@ -43,6 +43,8 @@ point_mass: false
 simulations:
 # Reach of the power spectrum in 1/Mpc. By default, chosen from the scales and their errors.
 k_max:
+# The highest redshift of the nodes. By default, chosen from the n(z). Raise it for an effect that moves galaxies beyond.
+z_max:
 # Multiplies the number of nodes of every grid
 accuracy: 1
 # Evaluations a second

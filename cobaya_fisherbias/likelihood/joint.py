@@ -9,7 +9,7 @@ import numpy as np
 from cobaya.model import Model as CobayaModel
 from scipy.linalg import block_diag
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from ..errors import FisherBiasError
 from ..formats.data_files import read_vector_for
 from ..host.components import dependencies_of
@@ -107,7 +107,7 @@ class JointData:
             else:
                 rows += [(name, 0, 0, 0.0, name)] * (place.stop - place.start)
         keys = ("statistic", "bin1", "bin2", "scale", "likelihood")
-        return {key: np.array([row[i] for row in rows]) for i, key in enumerate(keys)}
+        return {key: read_only(np.array([row[i] for row in rows])) for i, key in enumerate(keys)}
 
     def whiten(self, vectors: Array) -> Array:
         """Joint vectors in units where the noise is independent with unit variance."""

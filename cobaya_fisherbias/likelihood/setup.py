@@ -89,6 +89,7 @@ class Setup:
             limber=given["limber"],
             lens_is_source=given["lens_is_source"],
             accuracy=number(given["accuracy"], "accuracy", above=0.49, most=8),
+            z_max=None if given["z_max"] is None else number(given["z_max"], "z_max", above=0, most=10),
         )
         given_k_max = given["k_max"] is not None
         self.k_max = number(given["k_max"], "k_max", above=0.99, most=1000) if given_k_max else self._needed_k_max()
