@@ -141,6 +141,11 @@ class Comoving(Whole):
         return self.get_comoving_radial_distance(z)
 
 
+class Slipping(Whole):
+    def get_Hubble(self, z):
+        return self.current_state["hubble"]
+
+
 class Coarse(Whole):
     def get_Pk_grid(self, nonlinear=True):
         k, z, power = super().get_Pk_grid(nonlinear)
@@ -168,6 +173,7 @@ def test_a_theory_with_distances_and_power_alone_gives_pyccls_spectra():
         (on_theory(Bare), "gives no angular_diameter_distance"),
         (on_theory(InUnitsOfH), "is 0.67.* times the integral of c/H"),
         (on_theory(Comoving), "Expected get_angular_diameter_distance"),
+        (on_theory(Slipping), "mine gives no cosmology.*hubble"),
         (on_theory(Coarse), "steps of up to 0.57 in ln k"),
         (on_theory(NonLinearOnly), "linear power of mine is missing"),
         (on_theory(Whole, theory={"z_max": 2}), "covers z = 0 to 2 "),

@@ -16,7 +16,7 @@ from ..cosmology.grids import wavenumbers
 from ..cosmology.resampling import curvature_from, ln_power_table, require_consistent, require_covered, top_hat_sigma
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import C_KM_S, Cosmology
-from ..errors import FisherBiasError
+from ..errors import FisherBiasError, describe_failure
 from .camb import halofit_version, power_reach, remember_redshifts
 from .classy import continue_non_linear, lengthen_table
 
@@ -150,7 +150,14 @@ class TheoryReader:
         for seen, cosmology in self._recent:
             if all(one is other for one, other in zip(seen, states, strict=True)):
                 return cosmology
-        self._recent.appendleft((states, cosmology := self._read()))
+        try:
+            cosmology = self._read()
+        except (KeyError, AttributeError, NameError, TypeError) as error:
+            # A slip in a theory's own getter, which Cobaya would count as a zero likelihood at every point.
+            raise FisherBiasError(
+                f"{self._theory.get_name()} gives no cosmology: {describe_failure(error)}."
+            ) from error
+        self._recent.appendleft((states, cosmology))
         return cosmology
 
     def _read(self) -> Cosmology:
