@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..cosmology.resampling import PowerTable, continued_boost
 
 _NON_LINEAR = ("Pk_grid", True, "delta_tot", "delta_tot")
-# A table to this many (1 + z)³/Mpc gives halofit's power up to z, for σ8 down to 0.7.
+# A table to this many (1 + z)³/Mpc gives halofit's power up to z, for σ8 down to about 0.7.
 _REACH = 0.25
 
 

@@ -121,14 +121,16 @@ class Pipeline:
 
     def cause_of_failure(self, inputs: Inputs) -> str:
         """Why the outputs at this point are NaN."""
+        solution = None
         with suppress(NameError):  # a slip in a lambda, which the solver describes
             solution = self.solver.solve(inputs, self.source)
-            for name, survey in self.surveys.items() if solution and solution.is_allowed else ():
-                assert solution is not None
-                if not np.isfinite(survey.vectors(solution.cosmologies[name], [inputs], tolerant=True)).all():
-                    suspects = " or ".join(effect.name for effect in survey.model.added)
-                    cause = f". {suspects} may return NaN there, or a power that is not positive" if suspects else ""
-                    return f"the model of {name} is not a finite number{cause}"
+        if solution is None or not solution.is_allowed:
+            return self.solver.cause_of_failure(inputs)
+        for name, survey in self.surveys.items():
+            if not np.isfinite(survey.vectors(solution.cosmologies[name], [inputs], tolerant=True)).all():
+                suspects = " or ".join(effect.name for effect in survey.model.added)
+                cause = f". {suspects} may return NaN there, or a power that is not positive" if suspects else ""
+                return f"the model of {name} is not a finite number{cause}"
         return self.solver.cause_of_failure(inputs)
 
     def _is_worth_workers(self, cosmologies: int, points: int) -> bool:
