@@ -92,7 +92,7 @@ class Model:
         return model
 
     def _start(self, cobaya: CobayaModel, solver: Solver, joint: JointData, pool: Pool | None) -> None:
-        self.cobaya, self.solver, self.joint, self.pool = cobaya, solver, joint, pool
+        self.cobaya, self.solver, self.joint = cobaya, solver, joint
         self._adopt(structure_of(cobaya, solver, joint, pool))
         self._root, self.sampled = self, self.names
         # Cobaya adds the sum of χ² over each type of likelihood as if it were a parameter.
@@ -315,7 +315,7 @@ class Model:
         if pool is None:
             return self
         other = self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, pool=checked_pool(pool))))
-        other.pool, other._root = pool, other
+        other._root = other
         return other
 
     def reaches(self, likelihoods: Sequence[str]) -> Array:
@@ -323,6 +323,11 @@ class Model:
         has_vector = any(name in self.joint.slices for name in likelihoods)
         on_vector = np.array([has_vector and axis.change is not None for axis in self.structure.coordinates.axes], bool)
         return self.structure.axes_moving(self.structure.read_by(likelihoods)) | on_vector
+
+    @property
+    def pool(self) -> Pool | None:
+        """The caller's own workers, if any."""
+        return self.structure.pipeline.pool
 
     @property
     def is_cosmological(self) -> Array:

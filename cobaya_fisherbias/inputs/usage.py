@@ -97,3 +97,8 @@ def _accepted(model: CobayaModel) -> list[str]:
         is_survey = isinstance(component, SurveyLikelihood)
         names += component.neutral if is_survey else sorted({*read_by(component), *component.get_can_support_params()})
     return list(dict.fromkeys(names))
+
+
+def derived_error(name: str, where: str) -> FisherBiasError:
+    """The error for a derived parameter that is given a value."""
+    return FisherBiasError(f"{where}: {name} is a derived parameter, so it cannot be set. Name one of the inputs.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 
 
 class Rows(NamedTuple):
@@ -43,6 +43,5 @@ def distinct_rows(table: Array, base: int) -> Rows:
 
 @cache
 def _every_item(count: int) -> Rows:
-    items = np.arange(count)
-    items.flags.writeable = False
+    items = read_only(np.arange(count))
     return Rows(np.broadcast_to(0, count), items, items[None])

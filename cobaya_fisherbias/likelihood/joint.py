@@ -68,8 +68,7 @@ class JointData:
     def data(self) -> Array:
         """The joint data vector."""
         data = np.concatenate([np.zeros(0), *(block.data for block in self.blocks.values())])
-        data.flags.writeable = False
-        return data
+        return read_only(data)
 
     def covariance(self) -> Array:
         """Its covariance, as one matrix."""

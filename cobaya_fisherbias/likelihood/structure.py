@@ -9,12 +9,13 @@ import numpy as np
 from cobaya.model import Model as CobayaModel
 
 from ..arrays import Array
-from ..errors import FisherBiasError, choice
+from ..errors import choice
 from ..host.camb import ignored_by
 from ..inputs.camb_checks import check_freed, ignored_error, refuse_fixed_argument
 from ..inputs.checks import check_effect_names
 from ..inputs.fiducial import fiducial_point
 from ..inputs.surveys import check_surveys
+from ..inputs.usage import derived_error
 from ..lensing.effect import Effect
 from ..lensing.model import TwoPointModel
 from ..parallel import Pool
@@ -149,9 +150,7 @@ class Structure:
         solver, inputs = self.pipeline.solver, self.coordinates.parameterisation.names
         refuse_fixed_argument(solver.model, name, where)
         if name not in inputs and name in self.pipeline.derived_names:
-            raise FisherBiasError(
-                f"{where}: {name} is a derived parameter, so it cannot be set. Name one of the inputs."
-            )
+            raise derived_error(name, where)
         choice(name, dict.fromkeys([*inputs, *self.neutral]), where)
         camb = solver.theories.camb
         in_surveys = any(name in survey.names.neutral for survey in self.pipeline.surveys.values())

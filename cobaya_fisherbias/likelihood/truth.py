@@ -16,7 +16,7 @@ from ..host.reading import power_theory
 from ..inputs.camb_checks import check_camb, check_feedback_once, ignored_error, refuse_fixed_argument
 from ..inputs.fiducial import fiducial_point
 from ..inputs.surveys import ParameterNames, check_surveys, two_points_of
-from ..inputs.usage import unused_error
+from ..inputs.usage import derived_error, unused_error
 from ..lensing.effects.baryons import LOG_T_NODES
 from ..lensing.model import TwoPointModel
 from .measurement import Point
@@ -40,9 +40,7 @@ def split_truth(model: CobayaModel, given: Any, where: str = "truth") -> tuple[d
     known = [*inputs, *(name for name in neutral_values(model) if name not in inputs), *SETTINGS]
     for name in given if isinstance(given, Mapping) else ():
         if name in model.parameterization.derived_params() and name not in inputs:
-            raise FisherBiasError(
-                f"{where}: {name} is a derived parameter, so it cannot be set. Name one of the inputs."
-            )
+            raise derived_error(name, where)
         refuse_fixed_argument(model, name, where)
         choice(name, known, where)
     truth = options(given, known, where)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FisherBiasError, choice, listed, number
+from ..inputs.usage import derived_error
 from ..likelihood.effect_option import is_effect, read_effects
 from ..model import Model
 from ..parameters import standard
@@ -79,9 +80,7 @@ def _resolve(model: Model, catalogue: Mapping[str, Systematic], name: Any) -> Sy
         return reduce(add, _without_overlap(_candidates_of(model, name)))
     parameters = list(dict.fromkeys([*model.solver.parameterisation.names, *model.structure.neutral]))
     if name in model.derived_names and name not in parameters:
-        raise FisherBiasError(
-            f"systematic: {name} is a derived parameter, so it cannot be set. Name one of the inputs."
-        )
+        raise derived_error(name, "systematic")
     # These parameters act only together with the effect that their entry adds.
     added = {t.name: (t, entry) for entry in catalogue.values() for t in entry.terms if t.effects}
     if choice(name, dict.fromkeys([*catalogue, *parameters, *added]), "systematic") in catalogue:
