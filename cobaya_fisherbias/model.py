@@ -106,6 +106,7 @@ class Model:
         self.structure, axes = structure, structure.coordinates.axes
         self.names, self.centre = tuple(axis.name for axis in axes), np.array([axis.centre for axis in axes])
         self._setting = lru_cache(maxsize=8)(self._model_setting)
+        self._unprojected = cache(structure.pipeline.unprojected)
         self._records = cache(lambda: [self.parameter(name) for name in self.names])
 
     def _with(self, structure: Structure) -> "Model":
@@ -233,6 +234,10 @@ class Model:
                 outputs = replace(outputs, vectors=axis.change(outputs.vectors, amplitudes))
         return outputs
 
+    def scalars(self, points: Array) -> Outputs:
+        """The outputs but for the vectors and the surveys' χ², which are most of the work. NaN where a theory fails."""
+        return self._unprojected()(self.structure.coordinates.inputs(points), tolerant=True)
+
     def inputs(self, point: Array) -> dict[str, float]:
         """The values of all input parameters at one point."""
         return self.structure.coordinates.inputs(point[None])[0]
@@ -274,7 +279,7 @@ class Model:
         columns = [self.joint.names.index(name) for name in chosen]
 
         def cost(points: Array) -> Array:
-            return self.evaluate(points, tolerant=True).chi2[:, columns].sum(axis=1)
+            return self.scalars(points).chi2[:, columns].sum(axis=1)
 
         return (Cost(cost, np.flatnonzero(self.reaches(chosen))),) if columns else ()
 

@@ -45,7 +45,7 @@ def _may_hide_a_cut(model: Model) -> list[str]:
 
 
 def _require_within(model: Model, name: str, points: Array, low: float, high: float, slack: float) -> None:
-    values = model.evaluate(points, tolerant=True).derived[:, model.output_names.index(name)]
+    values = model.scalars(points).derived[:, model.output_names.index(name)]
     if np.any((values < low - slack) | (values > high + slack)):
         raise FisherBiasError(
             f"The posterior of the derived parameter {name} reaches beyond its `min` and `max` of "

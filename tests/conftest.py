@@ -24,6 +24,15 @@ def camb_accuracy(monkeypatch):
     monkeypatch.setattr(camb.config, "AccuracyTarget", camb.config.AccuracyTarget)
 
 
+@pytest.fixture(autouse=True)
+def own_progress():
+    """A line on the progress of earlier tests must not fall due in this one's output."""
+    from cobaya_fisherbias.progress import Reporter, reporting_to
+
+    with reporting_to(Reporter()):
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = os.environ.get("FISHERBIAS_REFERENCE_DATA")

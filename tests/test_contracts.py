@@ -321,7 +321,7 @@ def test_the_wrapper_keeps_cambs_settings_where_we_read_them():
     assert camb.halofit_version(camb.camb_of(camb_model())) == bare_camb.nonlinear.halofit_default
     assert set(camb.camb_inputs(theory)) == set(POINT)
     assert camb.power_reach(theory) == 2
-    assert camb.power_redshifts(theory).tolist() == Z.tolist()
+    assert camb.product_redshifts(theory, camb.power_key(nonlinear=True)).tolist() == Z.tolist()
     assert {key if isinstance(key, str) else key[0] for key in camb.product_keys(theory)} == set(POWER)
     assert Path(camb.camb_location(theory)) == Path(bare_camb.__file__).parent
 
@@ -360,7 +360,8 @@ def test_a_state_can_be_taken_apart_and_installed():
     theory, first = camb.camb_of(model), power_at(model)
     products, sigma8 = camb.products_of(theory), theory.get_param("sigma8")
     assert not np.array_equal(power_at(model, H0=72), first)
-    camb.install_state(theory, camb.state_from(theory, products), POINT)
+    derived = {key[1]: value for key, value in products.items() if key[0] == "derived"}
+    camb.install_state(theory, camb.state_from(theory, products.__getitem__, derived), POINT)
     assert np.array_equal(theory.get_Pk_grid()[2], first)
     assert (theory.get_param("sigma8"), theory.get_Hubble(0.0)) == pytest.approx((sigma8, 67))
 

@@ -1,6 +1,6 @@
 """What a survey asks of a cosmology, and what can answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,6 +33,10 @@ class CosmologySource(Protocol):
 
     @property
     def is_exact(self) -> bool: ...
+
+    def expect(self, points: Sequence[Mapping[str, float]]) -> None:
+        """Be told the inputs of the next calls of `move_to`, which may be quicker to compute together."""
+        ...
 
     def move_to(self, inputs: Mapping[str, float]) -> bool:
         """Compute the cosmology of these input parameters, for surveys and other likelihoods. False if that fails."""

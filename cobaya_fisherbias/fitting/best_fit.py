@@ -97,7 +97,7 @@ def derived_gradient(model: Model, x: Array, covariance: Array, names: tuple[str
         steps = 0.01 * np.sqrt(covariance.diagonal())
 
         def derived(points: Array) -> Array:
-            return model.evaluate(points, tolerant=True).derived[:, columns[known]]
+            return model.scalars(points).derived[:, columns[known]]
 
         gradient[known] = jacobian_within(model.prior.region, derived, x, steps, model.names, order=1)
     return gradient

@@ -100,9 +100,23 @@ def power_reach(camb: Any) -> float | None:
     return camb.extra_args.get("kmax")
 
 
-def power_redshifts(camb: Any) -> Array:
-    """The redshifts of CAMB's power spectra, which rise."""
-    return camb.z_pool_for_perturbations.values
+def power_key(*, nonlinear: bool) -> tuple:
+    """The key of the power spectrum of all matter."""
+    return ("Pk_grid", nonlinear, "delta_tot", "delta_tot")
+
+
+def _pool_of(camb: Any, key: Any) -> Any:
+    return camb.collectors[key].z_pool or camb.z_pool_for_perturbations
+
+
+def product_redshifts(camb: Any, key: Any) -> Array:
+    """The redshifts of one of CAMB's products, which rise."""
+    return _pool_of(camb, key).values
+
+
+def rows_of(camb: Any, key: Any, z: Array) -> Array:
+    """Where the requested redshifts `z` stand among `product_redshifts`."""
+    return _pool_of(camb, key).find_indices(z)
 
 
 def products_of(camb: Any) -> dict[Any, Any]:
@@ -112,11 +126,25 @@ def products_of(camb: Any) -> dict[Any, Any]:
     return {key: state[key] for key in camb.collectors} | derived
 
 
-def state_from(camb: Any, products: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The inverse of `products_of`: the entries of a state that makes CAMB's getters return these products."""
-    derived = {key[1]: value for key, value in products.items() if key[0] == "derived"}
-    own = {key: value for key, value in products.items() if key[0] != "derived"}
-    return own | {"derived_extra": derived, "derived": {name: derived[name] for name in camb.output_params}}
+class _LazyState(dict):
+    """A state of CAMB whose products are made when a getter first asks for them."""
+
+    def __init__(self, product: Callable[[Any], Any], entries: Mapping[str, Any]):
+        super().__init__(entries)
+        self._product = product
+
+    def __missing__(self, key: Any) -> Any:
+        return self.setdefault(key, self._product(key))
+
+
+def state_from(camb: Any, product: Callable[[Any], Any], derived: dict[str, float]) -> dict[Any, Any]:
+    """A state that makes CAMB's getters return these `derived` parameters, and `product(key)` for the rest."""
+    return _LazyState(product, {"derived_extra": derived, "derived": {n: derived[n] for n in camb.output_params}})
+
+
+def filled(camb: Any, state: dict[Any, Any]) -> dict[Any, Any]:
+    """A state from `state_from` as a plain dictionary."""
+    return {**state, **{key: state[key] for key in camb.collectors}}
 
 
 def install_state(camb: Any, state: dict[Any, Any], inputs: Mapping[str, float]) -> None:
@@ -143,7 +171,7 @@ class _RedshiftLookup:
 
     def __call__(self, quantity: str, z: Any, _pool: Any = None) -> Array:
         camb = self._camb
-        pool = camb.collectors[quantity].z_pool or camb.z_pool_for_perturbations
+        pool = _pool_of(camb, quantity)
         key = (quantity, len(pool.values), np.asarray(z, float).tobytes())
         if key not in self._indices:
             CAMB._get_z_dependent(camb, quantity, z)  # refuses redshifts that were not requested

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -89,12 +88,6 @@ class TheoryReader:
         """Include the linear power from now on."""
         if not self.request.linear:
             self._ask(replace(self.request, linear=True))
-
-    def snapshot(self) -> "TheoryReader":
-        """A reader that keeps today's request, whatever this one asks for later."""
-        other = copy(self)
-        other._recent = deque(maxlen=self._recent.maxlen)
-        return other
 
     def _ask(self, request: CosmologyRequest) -> None:
         self.request = request

@@ -1,6 +1,6 @@
 """An input's own theory codes as a `CosmologySource`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cobaya.model import Model as CobayaModel
@@ -84,6 +84,9 @@ class TheorySource:
         if inputs.keys().isdisjoint(self._left_out):
             return ()
         return tuple((name, inputs[name]) for name, value in self._left_out.items() if inputs.get(name, value) != value)
+
+    def expect(self, points: Sequence[Mapping[str, float]]) -> None:
+        """Theory codes take one point at a time."""
 
     def move_to(self, inputs: Mapping[str, float]) -> bool:
         self.model.provider.set_current_input_params(inputs)

@@ -102,9 +102,13 @@ class TwoPointModel:
         self._is_checked = True
 
     def _vectors(self, cosmology: Cosmology, values: Array) -> Array:
-        geometry, vectors = self.geometry(cosmology), np.empty((len(values), len(self.layout)))
-        for rows in self._chunks(values):
-            vectors[rows] = self.transform(self._spectra(self.projection, geometry, values[rows]))
+        geometry = self.geometry(cosmology)
+        if len(values) == 1 or (len(values) <= _CHUNK and not self._on_power):
+            vectors = self.transform(self._spectra(self.projection, geometry, values))
+        else:
+            vectors = np.empty((len(values), len(self.layout)))
+            for rows in self._chunks(values):
+                vectors[rows] = self.transform(self._spectra(self.projection, geometry, values[rows]))
         for effect, columns in self._on_vector:
             p = {name: values[:, places] for name, places in columns.items()}
             vectors = run_hook(effect, "vector", vectors, self._points, p)
@@ -148,10 +152,8 @@ class TwoPointModel:
     def _points(self) -> dict[str, Array]:
         return {name: read_only(column.copy()) for name, column in self.layout.columns().items()}
 
-    def _chunks(self, values: Array) -> list[Array | slice]:
+    def _chunks(self, values: Array) -> list[Array]:
         """The rows of a batch, in groups that share their power spectrum."""
-        if len(values) == 1:
-            return [slice(None)]
         groups: dict[bytes, list[int]] = {}
         for row, of_power in enumerate(values[:, self._power_columns]):
             groups.setdefault(of_power.tobytes(), []).append(row)

@@ -39,6 +39,7 @@ class Transform:
         else:
             self.ell = _nodes(scales[0], scales[-1], density)
             self.matrix = _spline(self.ell, self.rows.scale)
+        self._places = self.pair * len(self.rows) + self.row
         self._b_mode_sign = np.array([STATISTICS[name].b_modes for name in self.rows.statistic])
 
     def __call__(self, spectra: Spectra) -> Array:
@@ -46,7 +47,9 @@ class Transform:
         values = spectra.e_modes @ self.matrix.T
         if spectra.b_modes is not None:
             values += spectra.b_modes @ self.matrix.T * self._b_mode_sign
-        return values.take((spectra.index * len(self.rows)).take(self.pair, axis=1) + self.row)
+        # Whole rows first, and then the points among them: a table of every point's place would take longer to make.
+        by_pair = values.take(spectra.index, axis=0).reshape(len(spectra.index), -1)
+        return by_pair.take(self._places, axis=1, mode="clip")
 
 
 def _rows(layout: Layout) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -81,6 +81,8 @@ class BoundSurvey:
 class Pipeline:
     """The `solver` takes each distinct cosmology from the `source` once, and the `surveys` then project all points
     that share it together. `derived_names` are the columns of `Outputs.derived`.
+
+    Unless it `projects`, the vectors have no entries, and all else takes a fraction of the time.
     """
 
     joint: JointData
@@ -89,6 +91,11 @@ class Pipeline:
     surveys: Mapping[str, BoundSurvey]
     derived_names: tuple[str, ...]
     pool: Pool | None
+    projects: bool = True
+
+    def unprojected(self) -> "Pipeline":
+        """The same without vectors, unless a derived parameter needs them."""
+        return self if self._derives_from_chi2 else replace(self, projects=False)
 
     @property
     def is_heavy(self) -> bool:
@@ -104,11 +111,7 @@ class Pipeline:
         label: str | None = None,
     ) -> Outputs:
         """The outputs at points. If `tolerant`, a value that our model refuses is a failure there, and no error."""
-        groups: dict[tuple, list[int]] = {}
-        for row, point in enumerate(inputs):
-            groups.setdefault(self.solver.key(point), []).append(row)
-        # Points that share a cosmology, or its slow part, follow one another.
-        groups = dict(sorted(groups.items()))
+        groups = self.solver.groups(inputs)
         if with_solutions or not self._is_worth_workers(len(groups), len(inputs)):
             return self._evaluate(inputs, groups, tolerant, with_solutions, label)
         order = np.concatenate(list(groups.values()))
@@ -143,7 +146,7 @@ class Pipeline:
         self, inputs: Sequence[Inputs], groups: Mapping[tuple, list[int]], tolerant: bool, keep: bool, label: str | None
     ) -> Outputs:
         joint, solutions = self.joint, list[Any]([None] * len(inputs) * keep)
-        vectors = np.empty((len(inputs), joint.size))
+        vectors = np.empty((len(inputs), joint.size * self.projects))
         chi2, derived = (np.full((len(inputs), len(names)), np.nan) for names in (joint.names, self.derived_names))
         firsts = {key: inputs[rows[0]] for key, rows in groups.items()}
         for rows, solution in zip(
@@ -169,7 +172,7 @@ class Pipeline:
             self.surveys[name].vectors(solution.cosmologies[name], inputs, tolerant=tolerant)
             if name in self.surveys
             else np.tile(solution.vectors[name], (len(inputs), 1))
-            for name in self.joint.slices
+            for name in (self.joint.slices if self.projects else ())
         ]
         return parts[0] if len(parts) == 1 else np.hstack([np.zeros((len(inputs), 0)), *parts])
 

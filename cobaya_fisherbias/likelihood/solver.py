@@ -35,6 +35,8 @@ Inputs = Mapping[str, float]
 _STANDARD = ("omegam", "H0", "ombh2", "omch2", "sigma8")
 # Enough for a fit's last stencil. Each takes some tenths of a MB.
 _REMEMBERED = 32
+# Cosmologies that a source computes together: enough to share out the cost of Python, and few enough for the cache.
+_AT_A_TIME = 32
 # Theory codes are not safe to run in two threads, which is what the workers of a caller's pool may be.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -76,7 +78,8 @@ class Solver:
                     f"{step.component.get_name()} requires a result of TwoPoint, which only Cobaya's own samplers "
                     "provide. To change the model vector, write an Effect."
                 )
-        self._follower_values = values_of(sorted({name for step in self._followers for name in step.reads}))
+        of_followers = {name for step in self._followers for name in step.reads}
+        self._follower_values, self._read_names = values_of(sorted(of_followers)), of_followers | self.theories.names
         self._others = {name: like for name, like in model.likelihood.items() if name not in (*requests, "one")}
         self._remembered: OrderedDict[tuple, Solution | None] = OrderedDict()
         self._keeps_products, self.recorded = False, list[str]()
@@ -120,6 +123,17 @@ class Solver:
         """What a solution depends on."""
         return self.theories.key(inputs), self._follower_values(inputs) if self._followers else ()
 
+    def groups(self, inputs: Sequence[Inputs]) -> dict[tuple, list[int]]:
+        """The rows of a batch by their `key`. Those that share the slow part of a cosmology follow one another."""
+        if len(inputs) < 2:
+            return {self.key(point): [0] for point in inputs}
+        # The points of a batch have the same names, and this is quicker than a key for each.
+        read = values_of([name for name in inputs[0] if name in self._read_names])
+        rows: dict[tuple, list[int]] = {}
+        for row, values in enumerate(map(read, inputs)):
+            rows.setdefault(values, []).append(row)
+        return dict(sorted((self.key(inputs[same[0]]), same) for same in rows.values()))
+
     def solutions(
         self,
         inputs: Mapping[tuple, Inputs],
@@ -138,16 +152,26 @@ class Solver:
             solved = {key: known[context, key] for key in inputs if (context, key) in known}
             if missing := {key: point for key, point in inputs.items() if key not in solved}:
                 solved |= self._side_by_side(missing, label, pool)
+        keys = list(inputs)
         with progress(label if not solved else None, len(inputs)) as bar:
-            for key, point in inputs.items():
-                if key in solved or (context, key) not in self._remembered:
-                    self._remembered[context, key] = solved[key] if key in solved else self.solve(point, source)
-                    bar.update()
-                self._remembered.move_to_end((context, key))
-                solution = self._remembered[context, key]
-                if len(self._remembered) > _REMEMBERED:
-                    self._remembered.popitem(last=False)
-                yield solution
+            for start in range(0, len(keys), _AT_A_TIME):
+                some = keys[start : start + _AT_A_TIME]
+                if new := [inputs[key] for key in some if (context, key) not in self._remembered]:
+                    source.expect(new)
+                for key in some:
+                    if key in solved or (context, key) not in self._remembered:
+                        self._remembered[context, key] = (
+                            solved[key] if key in solved else self.solve(inputs[key], source)
+                        )
+                        bar.update()
+                    yield self._recalled((context, key))
+
+    def _recalled(self, key: tuple) -> Solution | None:
+        """A remembered solution, which is now the last to be forgotten."""
+        self._remembered.move_to_end(key)
+        if len(self._remembered) > _REMEMBERED:
+            self._remembered.popitem(last=False)
+        return self._remembered[key]
 
     def _side_by_side(self, inputs: Mapping[tuple, Inputs], label: str | None, pool: Pool | None) -> dict:
         groups: dict[tuple, list[tuple]] = {}

@@ -13,7 +13,8 @@ from ..formats.files import written_aside
 from ..inputs.fingerprint import digest
 from ..likelihood.pipeline import Outputs
 from ..model import Model
-from .source import EmulatedSource, unsupported_products
+from .layout import unsupported_products
+from .source import EmulatedSource
 
 FORMAT_VERSION = 1
 
@@ -72,7 +73,7 @@ class Emulation:
         outputs = self.exact.evaluate(points, with_solutions=True, label="CAMB")
         runs = zip(self._coordinates(points), outputs.solutions, np.isnan(outputs.chi2[:, 0]), strict=True)
         self.source.learn(
-            [(x, self.source.table_of(s.products)) for x, s, failed in runs if s and s.products and not failed]
+            [(x, self.source.layout.table_of(s.products)) for x, s, failed in runs if s and s.products and not failed]
         )
         return outputs
 
@@ -88,7 +89,7 @@ class Emulation:
         return exact.select(np.arange(len(points))), emulated
 
     def _coordinates(self, points: Array) -> Array:
-        return np.array([self.source.coordinates(each) for each in self.exact.structure.coordinates.inputs(points)])
+        return self.source.coordinates(self.exact.structure.coordinates.inputs(points))
 
     def uncertainty(self, points: Array) -> Array:
         """The emulator's own relative uncertainty; 0 where CAMB would fail."""

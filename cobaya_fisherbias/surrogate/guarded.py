@@ -1,6 +1,6 @@
 """The trained surrogate for a sampler, which may ask for any point: it runs CAMB wherever its error could matter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -28,19 +28,24 @@ class GuardedSource:
         self.emulation, self.training, self._warn = emulation, training, warn
         self._objective = emulation.cheap.objective()
         self.exact_runs = self.extrapolations = 0
+        self._errors: dict[tuple, float] = {}
 
     @property
     def version(self) -> int:
         return self.emulation.source.version
 
+    def expect(self, points: Sequence[Mapping[str, float]]) -> None:
+        source = self.emulation.source
+        source.expect(points)
+        errors = self.training.error_scale * source.emulator.uncertainty(source.coordinates(points))
+        self._errors = dict(zip(map(source.values, points), errors.tolist(), strict=True))
+
     def table(self, inputs: Mapping[str, float]) -> Array | None:
         """CAMB's products at the model's `inputs`, as the emulator's outputs; None where CAMB fails."""
         source = self.emulation.source
-        coordinates = source.coordinates(inputs)[None]
-        if np.isnan(coordinates).any():
-            return None
-        error = self.training.error_scale * source.emulator.uncertainty(coordinates)[0]
-        if error >= _TRUSTED_ERROR:
+        if (key := source.values(inputs)) not in self._errors:
+            self.expect([inputs])
+        if (error := self._errors[key]) >= _TRUSTED_ERROR:
             point = np.array([[inputs[name] for name in self.emulation.model.names]])
             beyond_edge = self._objective.evaluate(point)[1][0] - self.training.edge
             if beyond_edge < min(_MARGIN * error, _FAR_OUT):
@@ -48,19 +53,16 @@ class GuardedSource:
             if not self.extrapolations:
                 self._warn(beyond_edge)
             self.extrapolations += 1
-        return source.emulator(coordinates)[0]
+        return source.table(inputs)
 
     def _exact_table(self, point: Array) -> Array | None:
         self.exact_runs += 1
         with alone():
             (solution,) = self.emulation.exact.evaluate(point, with_solutions=True).solutions
-        return self.emulation.source.table_of(solution.products) if solution and solution.products else None
+        return self.emulation.source.layout.table_of(solution.products) if solution and solution.products else None
 
     def move_to(self, inputs: Mapping[str, float]) -> bool:
-        if (table := self.table(inputs)) is None:
-            return False
-        self.emulation.source.install(self.emulation.source.state_of(table), inputs)
-        return True
+        return self.emulation.source.install(self.table(inputs), inputs)
 
     def cosmology(self, survey: str) -> Cosmology:
         return self.emulation.source.cosmology(survey)

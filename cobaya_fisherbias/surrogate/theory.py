@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import FisherBiasError
-from ..host.camb import state_from
+from ..host.camb import filled
 from ..host.camb_guard import guard_camb
 from ..host.camb_stand_in import StandInCAMB
 from ..host.components import is_post_processing, on_resume
@@ -12,7 +12,7 @@ from ..model import Model
 from ..parallel import single_threaded_algebra
 from .emulation import Emulation
 from .guarded import GuardedSource
-from .source import unsupported_products
+from .layout import unsupported_products
 from .training import train_with
 
 
@@ -70,7 +70,7 @@ class Surrogate(StandInCAMB):
             return self.calculate_exactly(state, want_derived, values)
         if (table := self.source.table(self.provider.params)) is None:
             return False
-        state.update(state_from(self, self.source.emulation.source.products_from(table)))
+        state.update(filled(self, self.source.emulation.source.state_of(table)))
         return True
 
     def _warn_of_extrapolation(self, beyond_edge: float) -> None:

@@ -74,7 +74,7 @@ def _problem(
     prior, gradient, covariance = model.prior, comparison.gradient, comparison.covariance
     require_whole(model, own.x, comparison.mean, covariance)
     centre, reference_covariance = reference_side(model, sides, start.names)
-    observed, observed_covariance = comparison.frame.compared(own.x[None])[1][0], gradient @ covariance @ gradient.T
+    observed, observed_covariance = comparison.frame.values(own.x[None])[0], gradient @ covariance @ gradient.T
     edges = find_edges(own, prior, comparison.mean, covariance, np.vstack([np.eye(len(own.x)), gradient]))
     stopped = np.isin(start.names, np.compress(edges.one_sided, [*prior.names, *start.names]))
     to_mean = gradient @ (comparison.mean - own.x)

@@ -27,7 +27,6 @@ _MATCH = 0.03
 _PIN_GIVES = 0.02
 _EFFECTIVE_SAMPLES = 1500  # they give a posterior's mean to 0.03σ
 _NEGLIGIBLE_WEIGHT = 1e-3  # of the mean weight: all such points together move a mean by under 0.01σ
-_PIECE = 2500  # points evaluated at a time, which bounds the memory
 _CHECKED_DRAWS = 3  # from each posterior, at which the model is then checked
 
 
@@ -90,11 +89,11 @@ def observe(model: Model, sides: Sides, names: Sequence[str], point: Array, cova
 def anchor_of(seen: Observation, clean: Objective, start: Array | None, fit: Fitter = fit_closely) -> Array:
     """The point with the observed values whose model is most like the reference's, which `clean` measures."""
     frame, prior = seen.frame, clean.prior
-    target = frame.compared(frame.reference[None])[1][0] + seen.shift
+    target = frame.values(frame.reference[None])[0] + seen.shift
     sigma, root = np.sqrt(seen.covariance.diagonal()), root_precision(inverse(seen.covariance)) / PIN
 
     def residuals(points: Array) -> Array:
-        return np.hstack([clean.residuals(points), (frame.compared(points)[1] - target) @ root])
+        return np.hstack([clean.residuals(points), (frame.values(points) - target) @ root])
 
     if start is None:
         shifts = dict(zip(frame.names, seen.shift, strict=True))
@@ -102,7 +101,7 @@ def anchor_of(seen: Observation, clean: Objective, start: Array | None, fit: Fit
     anchor = fit(
         replace(clean, residuals=residuals), start if np.isfinite(residuals(start[None])).all() else frame.reference
     ).x
-    missed = np.abs(frame.compared(anchor[None])[1][0] - target) / sigma
+    missed = np.abs(frame.values(anchor[None])[0] - target) / sigma
     if missed.max() > 1 + _PIN_GIVES * np.abs(seen.shift / sigma).max():
         raise FisherBiasError(
             f"The observed {frame.names[int(missed.argmax())]} lies outside what this analysis's priors allow, so no "
@@ -165,8 +164,6 @@ def _mean_gap(frame: Frame, point: Array) -> tuple[Array, Array, Array]:
         _EFFECTIVE_SAMPLES
     )
     rows = np.flatnonzero(sample.weights > _NEGLIGIBLE_WEIGHT / len(sample.weights))
-    values = np.vstack(
-        [frame.compared(sample.points[part])[1] for part in np.array_split(rows, 1 + len(rows) // _PIECE)]
-    )
+    values = frame.values(sample.points[rows])
     mean = np.average(values, axis=0, weights=sample.weights[rows])
-    return mean - frame.compared(point[None])[1][0], mean - fitted, sample.draw(_CHECKED_DRAWS, generator)
+    return mean - frame.values(point[None])[0], mean - fitted, sample.draw(_CHECKED_DRAWS, generator)

@@ -36,6 +36,11 @@ class Frame:
     reference: Array
     centred: bool
 
+    def values(self, points: Array) -> Array:
+        """The compared parameters at points of the assumed model."""
+        model = self.assumed.extended
+        return quantity_table(self.names, model, points, model.scalars(points))
+
     def compared(self, points: Array, hypothesis: Hypothesis | None = None) -> tuple[Array, Array]:
         """The whitened model vectors and the compared parameters at points."""
         hypothesis = hypothesis or self.assumed
@@ -118,7 +123,7 @@ class Shifter:
             tolerance=_NOISY_GAIN if objective.noisy else _SMOOTH_GAIN,
             max_iterations=_MOST_ITERATIONS,
         )
-        return minimum, self.frame.compared(minimum.x[None])[1][0]
+        return minimum, self.frame.values(minimum.x[None])[0]
 
     @cached_property
     def origin(self) -> tuple[Minimum, Array]:
@@ -138,7 +143,7 @@ class Shifter:
     def tangent(self, point: Array) -> tuple[Array, Array]:
         """(K, c): to first order about `point`, the fit to a whitened vector d has the shift c + K d."""
         both = Objective(
-            lambda x: np.hstack([self.frame.compared(x)[1], self._assumed_model(x)]),
+            lambda x: np.hstack([self.frame.values(x), self._assumed_model(x)]),
             self._prior,
             noisy=self.frame.assumed.extended.is_noisy,
         )
