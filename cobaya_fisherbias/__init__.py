@@ -19,6 +19,7 @@ _EXPORTS = {
     "predict": "prediction.command",
     "forecast": "forecasting.command",
     "fit": "fitting.command",
+    "sample": "sampling.command",
     "explain": "tension.command",
     "validate": "validation.command",
     "explore": "studies.command",

@@ -80,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "-o", "--output", metavar="PREFIX", help="save results and figures (default: the file's `output:`)"
             )
+            sub.add_argument("--exact", action="store_true", help="use CAMB alone, without table or surrogate")
         sub.add_argument("-f", "--force", action="store_true", help="overwrite earlier files")
         sub.add_argument("--json", action="store_true", help="print one JSON object, not tables")
         return sub.add_argument
@@ -96,6 +97,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--maximise", choices=("posterior", "likelihood"), help="default: posterior")
     add("--start", help="starting values (default: the refs)", **values)
     add("--max-iterations", type=int, metavar="N")
+    add("--starts", type=int, metavar="N", help="starting points (default: until no further mode is likely)")
+    add = command("sample", "what is the posterior?")
+    add("--samples", type=int, metavar="N", help="effective samples (default: 5000)")
+    add("--seed", type=int, help="default: 0")
+    add("--unguided", dest="guided", action="store_false", help="start from the whole prior, and not from the modes")
+
     add = command("explain", "which systematic, at what value, explains the shift?")
     side = "a chain, a saved result, or NAME=MEAN+-ERROR words"
     add(

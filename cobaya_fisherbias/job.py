@@ -39,8 +39,12 @@ class Job:
 
     def options_of(self, block: str, kind: str) -> dict[str, Any]:
         """The options that the input gives one of our components."""
-        entries = (self.info.get(block) or {}).items()
-        return next((dict(given or {}) for name, given in entries if is_ours(name, given, kind)), {})
+        return _options_of(self.info, block, kind)
+
+
+def _options_of(info: Info, block: str, kind: str) -> dict[str, Any]:
+    entries = (info.get(block) or {}).items()
+    return next((dict(given or {}) for name, given in entries if is_ours(name, given, kind)), {})
 
 
 @contextmanager
@@ -50,12 +54,15 @@ def job(
     force: bool,
     pool: Pool | None = None,
     *,
+    exact: bool = False,
+    component: tuple[str, str] | None = None,
     prepare: Callable[[Info], Info] = lambda info: info,
 ) -> Iterator[Job]:
     """`output` replaces the input's own prefix; False writes nothing.
 
     `prepare` rewrites the input first, or returns that very object if nothing needs to change. With a `pool`, or a
-    model that has one, no workers are forked.
+    model that has one, no workers are forked. If `exact`, or if the input says so for the
+    `component` (block, class) that the command stands for, the job uses no surrogate.
     """
     model = None
     if isinstance(source, Model):
@@ -65,6 +72,9 @@ def job(
         info = prepare(given := load_input(source))
         if model is None or info is not given:
             model = Model(info, pool=pool)
+        if component:
+            exact = exact or _options_of(info, *component).get("exact", False)
+        model = model.for_job(None, exact=exact)
         prefix: Any = info.get("output") if output in (None, True) else output
         input_file = Path(source) if isinstance(source, str | Path) else None
         yield Job(info, model, prefix or None, force or bool(info.get("force")), input_file, outputs)

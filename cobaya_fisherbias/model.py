@@ -94,7 +94,7 @@ class Model:
     def _start(self, cobaya: CobayaModel, solver: Solver, joint: JointData, pool: Pool | None) -> None:
         self.cobaya, self.solver, self.joint = cobaya, solver, joint
         self._adopt(structure_of(cobaya, solver, joint, pool))
-        self._root, self.sampled = self, self.names
+        self._root, self.sampled, self.is_exact_only = self, self.names, False
         # Cobaya adds the sum of χ² over each type of likelihood as if it were a parameter.
         derived = solver.model.parameterization.derived_params()
         self.derived_names = tuple(name for name in derived if not name.startswith(get_chi2_name("")))
@@ -263,13 +263,14 @@ class Model:
         """The prior of the coordinates."""
         return self._prior()
 
-    def objective(self, prior: Prior | None = None) -> Objective:
-        """−2 ln(posterior) of the data."""
+    def objective(self, prior: Prior | None = None, data: Array | None = None) -> Objective:
+        """−2 ln(posterior) of the data. Another `prior` or other `data` may replace the model's own."""
+        data = self.data if data is None else data
 
         def residuals(points: Array) -> Array:
             if not self.joint.size:
                 return points[:, :0]
-            return self.whiten(self.evaluate(points, tolerant=True).vectors - self.data)
+            return self.whiten(self.evaluate(points, tolerant=True).vectors - data)
 
         return Objective(residuals, prior or self.prior, self.opaque_costs(), noisy=self.is_noisy)
 
@@ -313,14 +314,20 @@ class Model:
         """The model with its cosmologies from another source, such as the surrogate."""
         return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, source=source)))
 
-    def for_job(self, pool: Pool | None) -> "Model":
-        """The model as a command takes it, with this `pool` in place of its own, if one is given."""
+    def for_job(self, pool: Pool | None, *, exact: bool = False) -> "Model":
+        """The model as a command takes it, with this `pool` in place of its own, if one is given.
+
+        If `exact`, it `is_exact_only`: no surrogate is made of it.
+        """
         if self is not self._root:
             raise FisherBiasError("Got a model that was derived from another. Pass the one that `Model(...)` returned.")
-        if pool is None:
+        if not isinstance(exact, bool):
+            raise FisherBiasError(f"exact: got {exact!r}, expected true or false.")
+        if pool is None and not exact:
             return self
-        other = self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, pool=checked_pool(pool))))
-        other._root = other
+        pipeline = replace(self.structure.pipeline, pool=checked_pool(pool) or self.pool)
+        other = self._with(replace(self.structure, pipeline=pipeline))
+        other._root, other.is_exact_only = other, exact
         return other
 
     def reaches(self, likelihoods: Sequence[str]) -> Array:

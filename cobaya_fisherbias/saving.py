@@ -27,7 +27,7 @@ def saved_files(
     """
 
     def fingerprint() -> str:
-        return digest([model.fingerprint, _code_of(model.cobaya), settings])
+        return digest([model.fingerprint, _code_of(model.cobaya), settings, *["exact"] * model.is_exact_only])
 
     read = [*files_of_model(model.cobaya.info()), *files_named([settings, *inputs])]
     output = Output(prefix, stem, fingerprint, force=force, inputs=read, writes=mpi.is_main_process())

@@ -33,6 +33,14 @@ def own_progress():
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_runs():
+    """Each test's jobs start from nothing, whichever tests ran before it in this process."""
+    from cobaya_fisherbias.surrogate.memory import forget
+
+    forget()
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = os.environ.get("FISHERBIAS_REFERENCE_DATA")

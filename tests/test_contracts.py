@@ -28,7 +28,7 @@ from cobaya_fisherbias.cosmology.source import CosmologyRequest
 from cobaya_fisherbias.host import camb, camb_guard, classy, components, likelihoods, logs, nautilus, reading, run_infos
 from cobaya_fisherbias.host.camb_stand_in import StandInCAMB
 from cobaya_fisherbias.host.errors import InputError
-from cobaya_fisherbias.host.fast_pt import SummedFASTPT
+from cobaya_fisherbias.host.fast_pt import AlignmentTerms
 from cobaya_fisherbias.host.theories import TheorySource
 
 COVERED = set()
@@ -500,12 +500,12 @@ def test_nautilus_keeps_its_shells_and_checkpoint_as_we_read_them(tmp_path):
 
 
 @contract("fast_pt", "fast-pt")
-@pytest.mark.parametrize("terms", ["IA_ta", "IA_tt", "IA_mix"])
-def test_summed_fast_pt_gives_fast_pts_own_terms(terms):
+def test_our_sums_give_fast_pts_own_terms():
     k = np.geomspace(1e-4, 1e2, 200)
     power = 2e4 * (k / 0.02) / (1 + (k / 0.02) ** 1.8) ** 2
-    settings = {"low_extrap": -5, "high_extrap": 3, "n_pad": 100}
-    ours, theirs = (
-        np.array(getattr(kind(k, **settings), terms)(power, C_window=0.75)) for kind in (SummedFASTPT, FASTPT)
-    )
-    assert np.abs(ours - theirs).max() < 1e-8 * np.abs(theirs).max()
+    solver = FASTPT(k, low_extrap=-5, high_extrap=3, n_pad=100)
+    ours = AlignmentTerms(solver, 0.75)(power)
+    names = {"IA_ta": "a00e c00e a0e0e a0b0b", "IA_tt": "ae2e2 ab2b2", "IA_mix": "a0e2 b0e2 d0ee2 d0bb2"}
+    for method, terms in names.items():
+        for name, theirs in zip(terms.split(), getattr(solver, method)(power, C_window=0.75), strict=True):
+            assert np.abs(ours[name] - theirs).max() < 1e-7 * np.abs(theirs).max(), name

@@ -18,7 +18,8 @@ from cobaya_fisherbias.inference.posterior import posterior_moments
 from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.region import Wall
 from cobaya_fisherbias.inference.weighting import Gaussian
-from cobaya_fisherbias.sampling.nested import NestedRun, guide_for
+from cobaya_fisherbias.sampling.guides import guide_for
+from cobaya_fisherbias.sampling.nested import NestedRun
 
 COVARIANCE = np.array([[1.0, -1.4, 0.3], [-1.4, 4.0, -0.5], [0.3, -0.5, 1.0]])
 PARAMS = {"a": flat(0, 40), "b": flat(0, 40), "c": flat(0, 40)}

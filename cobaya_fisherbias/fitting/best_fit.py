@@ -1,7 +1,7 @@
-"""The best fit of an analysis: approached on a surrogate, then finished and judged on the exact model."""
+"""The best fit of an analysis: searched for from several starts on the surrogate, and checked against CAMB."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,20 @@ from ..errors import FisherBiasError, choice, number, options
 from ..inference.differences import jacobian_within
 from ..inference.edges import find_edges, limits_of
 from ..inference.least_squares import Minimum, minimise
+from ..inference.modes import MOST_STARTS, distinct, find_modes
 from ..inference.posterior import moments_around
 from ..inference.prior import Prior
 from ..model import Model
 from ..progress import progress
-from ..surrogate.approach import approach
+from ..starts import least_starts
 from ..surrogate.emulation import Emulation
+from ..surrogate.refinement import Check, refine
 from ..uncut import require_uncut
 from .result import Fit
+
+_GAIN, _NOISY_GAIN = 2e-4, 2e-3  # in χ²: a fit ends within 0.015σ of its minimum, or 0.04σ on a noisy theory code
+_RIVAL = 9.0  # in χ²: a mode is reported unless it is over 3σ worse than the best
+_BASELINE = 3.0  # in χ²: what the surrogate may be off by where it has no exact run yet
 
 
 def starting_point(model: Model, start: Mapping[str, Any] | None) -> Array:
@@ -32,13 +38,40 @@ def starting_point(model: Model, start: Mapping[str, Any] | None) -> Array:
     return point
 
 
-def find_minimum(emulation: Emulation, prior: Prior, start: Array, max_iterations: int = 50) -> Minimum:
-    """The minimum on the exact model."""
-    if emulation.active:
-        start = approach(emulation, emulation.cheap.objective(prior), start).x
+class Search(NamedTuple):
+    """The `best` minimum, the `rivals` from the next best on, the number of `starts`, and CAMB's `check`."""
+
+    best: Minimum
+    rivals: list[Minimum]
+    starts: int
+    check: Check | None
+
+
+def find_minimum(
+    emulation: Emulation, prior: Prior, start: Array, max_iterations: int = 50, starts: int | None = None
+) -> Search:
+    """The minima from `start` and from further `starts`, which by default go on until no new one is likely."""
+    model, objective = emulation.cheap, emulation.cheap.objective(prior)
+    gain = _NOISY_GAIN if objective.noisy else _GAIN
     with progress("Fit") as bar:
-        objective = emulation.exact.objective(prior)
-        return minimise(objective, start, tolerance=2e-3, max_iterations=max_iterations, watch=lambda _: bar.update())
+
+        def solve(x: Array) -> Minimum:
+            return minimise(objective, x, tolerance=gain, max_iterations=max_iterations, watch=lambda _: bar.update())
+
+        first = solve(start)
+        if starts is None and model.is_heavy:
+            starts = 1  # each would take as long as the fit
+        minima, starts = find_modes(objective, first, starts or least_starts(model), starts or MOST_STARTS)
+        minima = [each if each is first else solve(each.x) for each in minima]
+        minima = [each for each in distinct(objective, minima) if each.value < minima[0].value + _RIVAL + _BASELINE]
+        check = None
+        if emulation.active:
+            if len(minima) > 1:
+                emulation.learn(np.array([each.x for each in minima]))
+                minima = distinct(objective, [solve(each.x) for each in minima])
+            minima[0], check = refine(emulation, objective, minima[0], solve)
+        best, *others = sorted(minima, key=lambda each: each.value)
+    return Search(best, [each for each in others if each.value < best.value + _RIVAL], starts, check)
 
 
 def best_fit(
@@ -47,20 +80,21 @@ def best_fit(
     maximise: str = "posterior",
     start: Mapping[str, Any] | None = None,
     max_iterations: int = 50,
+    starts: int | None = None,
 ) -> Fit:
     """Maximise the `posterior` or the `likelihood`, in both cases within the priors' bounds and walls."""
-    model = emulation.model
+    model = emulation.cheap
     posterior = choice(maximise, ("posterior", "likelihood"), "maximise") == "posterior"
     prior = model.prior if posterior else model.prior.bounds_only()
-    minimum = find_minimum(emulation, prior, starting_point(model, start), max_iterations)
+    minimum, rivals, starts, check = find_minimum(
+        emulation, prior, starting_point(model, start), max_iterations, starts
+    )
     if not model.joint.opaque:
         model.require_effect(minimum.jacobian, prior)
     outputs = model.evaluate(minimum.x[None])
-    mean, covariance = moments_around(minimum, emulation.exact.objective(prior))
+    mean, covariance = moments_around(minimum, model.objective(prior))
     names = (*model.names, *model.derived_names)
-    chain = np.vstack(
-        [np.eye(len(minimum.x)), derived_gradient(emulation.cheap, minimum.x, covariance, model.derived_names)]
-    )
+    chain = np.vstack([np.eye(len(minimum.x)), derived_gradient(model, minimum.x, covariance, model.derived_names)])
     derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
     chi2 = dict(zip(model.joint.names, model.chi2_by_likelihood(outputs)[0], strict=True))
     best = dict(zip(model.names, minimum.x, strict=True)) | {name: derived[name] for name in model.derived_names}
@@ -86,7 +120,21 @@ def best_fit(
         at_bound=np.compress(edges.at_bound, model.names).tolist(),
         at_wall=np.compress(edges.at_wall, model.names).tolist(),
         limits=limits,
+        starts=starts,
+        rivals=[_rival(model, each, minimum) for each in rivals],
+        camb_check=check.report() if check else None,
     )
+
+
+def _rival(model: Model, rival: Minimum, best: Minimum) -> dict[str, Any]:
+    outputs = model.evaluate(rival.x[None])
+    derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
+    return {
+        "best_fit": dict(zip(model.names, rival.x, strict=True))
+        | {name: derived[name] for name in model.derived_names},
+        "chi2": model.chi2_by_likelihood(outputs).sum(),
+        "behind": rival.value - best.value,
+    }
 
 
 def derived_gradient(model: Model, x: Array, covariance: Array, names: tuple[str, ...]) -> Array:

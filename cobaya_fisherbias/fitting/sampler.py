@@ -34,6 +34,8 @@ class BestFit(Minimizer):
     maximise: str
     start: Any
     max_iterations: int
+    starts: int | None
+    exact: bool
     force: bool
 
     @classmethod
@@ -57,11 +59,13 @@ class BestFit(Minimizer):
 
     @stops_run
     def run(self) -> None:
-        settings = fit_settings({}, maximise=self.maximise, start=self.start, max_iterations=self.max_iterations)
+        settings = fit_settings(
+            {}, maximise=self.maximise, start=self.start, max_iterations=self.max_iterations, starts=self.starts
+        )
         prefix = f"{self.output.folder}/{self.output.prefix}" if self.output else None
         force = self.force or bool(prefix and self.output.force)
         with single_threaded_algebra():
-            model = Model(self.model)
+            model = Model(self.model).for_job(None, exact=self.exact)
             with saved_files(model, prefix, "fit", settings, force=force) as files:
                 if prefix:
                     point_file = file_of(self.output, "minimum.txt" if self.maximise == "posterior" else "bestfit.txt")

@@ -12,5 +12,7 @@ contaminated:
 systematic:
 # Multiplies the automatic steps of the derivatives
 step_scale: 1
+# Use CAMB alone, without the package's table or a surrogate
+exact: false
 # Evaluations a second: after the first, it does no work
 speed: 100000

@@ -20,6 +20,7 @@ def forecast(
     contaminated: Any = None,
     systematic: Any = None,
     step_scale: float | None = None,
+    exact: bool = False,
     output: Prefix = None,
     force: bool = False,
     pool: Pool | None = None,
@@ -36,6 +37,7 @@ def forecast(
         systematic: Catalogue entries, parameters, `Systematic`s or `Effect`s to marginalise over, each under its own
             prior. An amplitude that `true_values` names is not fitted, and gives a bias instead.
         step_scale: Multiplies the automatic steps of the derivatives.
+        exact: Use CAMB alone, without the package's table or a surrogate.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
         pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
@@ -46,7 +48,7 @@ def forecast(
     Example:
         >>> forecast("lsst_y1_ia.yaml", systematic="photo_z_shift").sigma["omegam"]  # doctest: +SKIP
     """
-    with job(source, output, force, pool) as run:
+    with job(source, output, force, pool, exact=exact, component=("theory", "Fisher")) as run:
         settings = forecast_settings(
             run, true_values=true_values, contaminated=contaminated, step_scale=step_scale, systematic=systematic
         )

@@ -16,6 +16,7 @@ from ..inference.derivatives import ERROR_TOLERANCE, differentiate, rough_errors
 from ..inference.edges import one_sided_limit
 from ..inference.fisher import Response, bounded_response, exact_response, unbounded_response
 from ..inference.gaussian import inverse
+from ..inference.least_squares import holding, linearised
 from ..inference.prior import Prior
 from ..inference.weighting import Moments
 from ..likelihood.terms import Term
@@ -23,6 +24,8 @@ from ..likelihood.truth import SETTINGS, split_truth
 from ..model import Model
 from ..output.tables import as_limit
 from ..parameters import standard
+from ..surrogate.emulation import Emulation
+from ..surrogate.refinement import Check, refine
 from ..uncut import require_uncut
 from .result import Forecast
 from .systematics import with_systematics
@@ -83,7 +86,8 @@ class Linearisation:
         true_amplitudes = np.array(list(amplitudes.values())) - self.assumed[len(parameters) :]
         self.offsets = np.append([truth[name] - inputs[name] for name in parameters], true_amplitudes)
         self.point = np.append(theta, self.assumed + self.offsets)
-        wider.require(self.point, "the true point")
+        emulation = Emulation(wider, at=self.point, what="the true point")
+        self._cheap = emulation.cheap
         also = [choice(name, model.output_names, "parameter") for name in also if name not in model.names]
         self.derived_names = tuple(dict.fromkeys([*model.derived_names, *also]))
         self._derived = [model.output_names.index(name) for name in self.derived_names]
@@ -94,6 +98,7 @@ class Linearisation:
         self._residual = model.whiten(self._difference)
         self._prior_precision, self._pull = prior.quadratic(theta, broad=True)
         self._prior = prior.extended(self._psi_range())
+        self.camb_check = self._refine(emulation) if emulation.active else None
         self._hessian = self._opaque_hessian()
         self._opaque_score = self._real_opaque_score()
         step_scale = number(step_scale, "step_scale", above=0, most=4)
@@ -105,6 +110,17 @@ class Linearisation:
         )
         self.parts, self.check = self._split(self.derivatives.jacobian), self._split(self.derivatives.check)
         self.fisher = self._information(self.parts)[0][:size, :size]
+
+    def _refine(self, emulation: Emulation) -> Check:
+        """Train the surrogate until the errors and the biases no longer depend on it."""
+        size, cheap = len(self.model.names), emulation.cheap
+        emulation.learn(np.append(self.point[:size], self.assumed)[None])
+        if not cheap.is_cosmological[:size].any():
+            return Check(emulation.transfers, 0.0, 0.0, 0.0, 0.0)
+        # A fit to these data, at the true ψ, has the forecast's errors, and its first step is the bias.
+        data = self._models[0] + (self._models[0] - self._models[1] + self._difference)
+        objective = holding(cheap.objective(self._prior, data), self.model.prior, self.point[size:])
+        return refine(emulation, objective, linearised(objective, self.point[:size]))[1]
 
     def _psi_range(self) -> Prior:
         """The range of ψ that steps may use."""
@@ -158,7 +174,7 @@ class Linearisation:
     def _outputs(self, points: Array) -> Array:
         if not self.model.joint.blocks and not self._derived:
             return np.zeros((len(points), 1))
-        outputs = self.extended.evaluate(points, label="Derivatives")
+        outputs = self._cheap.evaluate(points, label="Derivatives")
         failed = np.where(np.isnan(outputs.chi2).any(axis=1, keepdims=True), np.nan, 0)
         return np.hstack(
             [self.model.whiten(outputs.vectors), outputs.vectors, outputs.derived[:, self._derived], failed]
@@ -171,7 +187,7 @@ class Linearisation:
     def _opaque_hessian(self) -> Array:
         """Half the Hessian of −2 ln L of the likelihoods without a vector, from two step sizes."""
         self._coarse_hessian = hessian = np.zeros((len(self.point),) * 2)
-        for cost in self.extended.opaque_costs():
+        for cost in self._cheap.opaque_costs():
             (_, fine), (_, coarse) = self._expansions(cost, mixed=True)
             hessian, self._coarse_hessian = (4 * fine - coarse) / 6, fine / 2
         return hessian
@@ -181,7 +197,7 @@ class Linearisation:
         size, real = len(self.model.names), [name for name in self.model.joint.opaque if name in self._real]
         if not real:
             return np.zeros(size)
-        (cost,) = self.extended.opaque_costs(real)
+        (cost,) = self._cheap.opaque_costs(real)
         cost = replace(cost, indices=cost.indices[cost.indices < size])
         (fine, _), (coarse, _) = self._expansions(cost, mixed=False)
         return -(4 * fine - coarse)[:size] / 6
@@ -284,6 +300,7 @@ class Linearisation:
             offsets=dict(zip(self.psi, -self.offsets, strict=True)),
             steps=dict(zip(self._prior.names, self.derivatives.steps, strict=True)),
             signal_to_noise=float(np.linalg.norm(self.values.white)),
+            camb_check=self.camb_check.report() if self.camb_check else None,
             sampled=model.names,
             bounds=model.prior.bounds,
             labels=model.labels,

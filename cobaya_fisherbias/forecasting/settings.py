@@ -12,7 +12,9 @@ def forecast_settings(run: Job, **given: Any) -> dict[str, Any]:
     """The arguments given, or else the options of the input's `Fisher` block, or else their defaults."""
     defaults = {"true_values": None, "contaminated": None, "step_scale": 1.0, "systematic": None}
     block = options(
-        run.options_of("theory", "Fisher"), [*defaults, "output", "force", "speed", "class", "external"], "Fisher"
+        run.options_of("theory", "Fisher"),
+        [*defaults, "exact", "output", "force", "speed", "class", "external"],
+        "Fisher",
     )
     return {key: block.get(key, default) if given.get(key) is None else given[key] for key, default in defaults.items()}
 

@@ -31,6 +31,7 @@ class Fisher(Theory):
 
     output: str | None
     force: bool
+    exact: bool
     true_values: Any
     contaminated: str | None
     step_scale: float
@@ -50,7 +51,7 @@ class Fisher(Theory):
             return
         share_transfers(provider.model)
         with single_threaded_algebra():
-            model = Model(provider.model)
+            model = Model(provider.model).for_job(None, exact=self.exact)
             for name in self.output_params:
                 choice(name.split("_", 1)[1], (*model.names, *model.derived_names), name)
             settings = {

@@ -19,8 +19,8 @@ HMCODE_VERSIONS = {
 }
 # CAMB's inputs that another one can stand in for.
 SET_INSTEAD_BY = {"As": "sigma8", "mnu": "omnuh2_active"}
-# A stencil in one parameter, and its centre. Each takes some MB.
-_REMEMBERED_TRANSFERS = 6
+# A job's checks and its centre, which the next job may share. Each takes some MB.
+_REMEMBERED_TRANSFERS = 12
 
 
 def camb_of(model: CobayaModel) -> Any:
@@ -239,6 +239,12 @@ class _Checked:
     def __call__(self, state: dict, want_derived: bool = True, **values: Any) -> Any:
         self._check(self._camb, {self._camb.translate_param(name): value for name, value in values.items()})
         return self._calculate(state, want_derived, **values)
+
+
+def settings_of(camb: Any) -> str:
+    """All but the parameters on which CAMB's products depend, the redshifts and reach of its power spectra included."""
+    code = camb.camb
+    return repr((code.__file__, code.config.AccuracyTarget, _plain(fixed_arguments(camb)), _plain(camb.extra_attrs)))
 
 
 def _plain(settings: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -70,6 +70,10 @@ class TheorySource:
         required = {name for step in steps for name in step.through_others} - handed
         return direct.union(required, *(self._optional.get(each, ()) for each in every))
 
+    def assumed(self, inputs: Mapping[str, float]) -> dict[str, float]:
+        """The values of all `names` at a point. Those that it leaves out are CAMB's defaults."""
+        return {name: inputs[name] if name in inputs else self._left_out[name] for name in sorted(self.names)}
+
     def key(self, inputs: Mapping[str, float]) -> tuple:
         """What the theories' results depend on. Keys sort so that those with the same `slow_key` are neighbours."""
         extras = self._extras(inputs)

@@ -1,22 +1,35 @@
-"""Importance sampling that learns its own proposal, starting from the Gaussian around a minimum."""
+"""Importance sampling that learns its own proposal, starting from the Gaussians around some minima."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.special import softmax
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from .adaptation import effective_size, refitted, split
 from .gaussian import inverse
 from .least_squares import Minimum, Objective, laplace, unrolled
+from .mixture import Mixture
+from .prior import Prior
 from .transport import Transport
+
+_MOST_ROUNDS = 60
+# Shares of a round's points that are effective. Below the first the proposal is still too poor for its points to be
+# kept, and below the second it gets more parts.
+_POOR, _WORTH_SPLITTING = 0.03, 0.25
+
+
+class UnmappableError(FisherBiasError):
+    """No proposal was found that follows the posterior."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Weighted points of a posterior, and −2 ln(posterior) at each.
 
-    A periodic parameter lies within half a period of the minimum, so that its mean has a meaning.
+    A periodic parameter lies in one period around the minima, so that its mean has a meaning.
     """
 
     points: Array
@@ -28,44 +41,54 @@ class Sample:
         return self.points[generator.choice(len(self.points), count, replace=False, p=self.weights)]
 
 
-def effective_size(weights: Array) -> float:
-    """Kish's effective number of samples."""
-    return float(weights.sum() ** 2 / np.sum(weights**2))
-
-
 class ImportanceSampler:
-    """Samples exp(−Q/2) of an objective, and refits its `transport` on the way.
+    """Samples exp(−Q/2) of an objective, and refits its `proposal` on the way. The best of the `minima` comes first.
 
-    The parameters in the mask `curved` lead the transport. Of the others, those with a Gaussian prior or a tight
+    The parameters in the mask `curved` lead the proposal. Of the others, those with a Gaussian prior or a tight
     constraint trail: their conditional mode follows from each point's residuals, free of sampling noise.
     """
 
-    def __init__(self, objective: Objective, minimum: Minimum, curved: Array, generator: np.random.Generator):
-        mean, covariance = laplace(minimum, objective.prior)
-        periodic = np.isin(np.arange(len(mean)), objective.prior.periodic)
-        starts = np.where(periodic, objective.prior.lower, np.nan) if periodic.any() else None
-        self._objective, self._generator = unrolled(objective, minimum.x), generator
+    def __init__(self, objective: Objective, minima: Sequence[Minimum], curved: Array, generator: np.random.Generator):
+        given, best = objective.prior, minima[0]
+        periodic = np.isin(np.arange(len(best.x)), given.periodic)
+        self._objective, self._generator = unrolled(objective, _middle(given, minima)), generator
         prior = self._objective.prior
-        sigma = np.sqrt(covariance.diagonal())
-        simple = np.isfinite(prior.sigma) | (prior.is_flat & (sigma < 0.02 * prior.width))
-        free = ~periodic & (np.minimum(mean - prior.lower, prior.upper - mean) > 5 * sigma)
+        minima = [replace(each, x=replace(prior, periods=_periods(prior, given)).wrap(each.x)) for each in minima]
+        gaussians = [laplace(each, given) for each in minima]
+        means = np.array([mean for mean, _ in gaussians])
+        sigma = np.sqrt([covariance.diagonal() for _, covariance in gaussians])
+        reach = np.maximum(sigma.max(axis=0), np.ptp(means, axis=0))
+        simple = np.isfinite(prior.sigma) | (prior.is_flat & (reach < 0.02 * prior.width))
+        free = ~periodic & np.all(np.minimum(means - prior.lower, prior.upper - means) > 5 * sigma, axis=0)
         self._trailing = simple & free & ~curved & curved.any() & (not objective.costs and not prior.costs)
-        self._jacobian = minimum.jacobian[:, self._trailing]
-        self._spread = inverse(minimum.precision[np.ix_(self._trailing, self._trailing)])
+        self._jacobian = best.jacobian[:, self._trailing]
+        self._spread = inverse(best.precision[np.ix_(self._trailing, self._trailing)])
+        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000))
+        starts = np.where(periodic, given.lower, np.nan) if periodic.any() else None
+        parts = [self._around(each, *moments, curved, starts) for each, moments in zip(minima, gaussians, strict=True)]
+        # A Gaussian can misjudge a mode's mass by far, so the shares start nearer to even.
+        ln_masses = [
+            np.linalg.slogdet(c)[1] / 2 - each.value / 2 for each, (_, c) in zip(minima, gaussians, strict=True)
+        ]
+        self.proposal = Mixture(parts, softmax(np.array(ln_masses) / 2) + 0.3 / len(parts))
+
+    def _around(
+        self, minimum: Minimum, mean: Array, covariance: Array, curved: Array, starts: Array | None
+    ) -> Transport:
+        """The map of the Gaussian around one minimum."""
+        prior, generator, sigma = self._objective.prior, self._generator, np.sqrt(covariance.diagonal())
         correlation = covariance / np.outer(sigma, sigma)
         points = mean + sigma * generator.multivariate_normal(np.zeros(len(mean)), correlation, 4000, method="eigh")
         inside = np.all((points > prior.lower) & (points < prior.upper), axis=1)
         if inside.mean() < 0.2:
             margin = 0.3 * np.minimum(sigma, prior.width / 4) * generator.random(points.shape)
             points, inside = np.clip(points, prior.lower + margin, prior.upper - margin), np.ones(len(points), bool)
-        points = points[inside]
-        points[:, self._trailing] -= (points - minimum.x) @ minimum.precision[:, self._trailing] @ self._spread
+        points, block = points[inside], minimum.precision[np.ix_(self._trailing, self._trailing)]
+        points[:, self._trailing] -= (points - minimum.x) @ minimum.precision[:, self._trailing] @ inverse(block)
         # The loosest parameters come first, so that the tightest can bend around them.
         order = np.lexsort((np.linalg.inv(correlation).diagonal(), ~curved))
-        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000))
-        self.transport = Transport(
-            points, np.ones(len(points)), prior.lower, prior.upper, order[~self._trailing[order]], self._spread, starts
-        )
+        leading = order[~self._trailing[order]]
+        return Transport(points, np.ones(len(points)), prior.lower, prior.upper, leading, self._spread, starts)
 
     def _evaluate(self, points: Array) -> tuple[Array, Array]:
         """Q, and its half gradient in the trailing parameters. It goes in pieces, to bound the memory."""
@@ -78,25 +101,13 @@ class ImportanceSampler:
         costs, gradients = zip(*found, strict=True)
         return np.concatenate(costs), np.vstack(gradients)
 
-    def _refit(self, points: Array, weights: Array) -> None:
-        """A parameter can bend only around those before it, so each is also tried in last place."""
-        order = self.transport.order
-        orders = [order, *(np.append(np.delete(order, index), order[index]) for index in range(min(len(order) - 1, 8)))]
-        current, *others = (
-            Transport(**self.transport.arrays | {"points": points, "weights": weights, "order": o}) for o in orders
-        )
-        self.transport = min(
-            [current, *(other for other in others if other.entropy < current.entropy - 0.1)], key=lambda t: t.entropy
-        )
-
     def _round(self, inflation: float) -> tuple[Array, ...]:
         """Points, ln weights and Q; then the points with trailing parameters at their modes, and their ln weights."""
-        points, ln_leading, ln_density = self.transport.draw_unwrapped(
-            self._generator.random((self._size, len(self._trailing))), inflation
-        )
+        unit = self._generator.random((self._size, self.proposal.dimensions))
+        points, ln_leading, ln_density = self.proposal.draw(unit, inflation)
         costs, gradient = self._evaluate(points)
         if np.isfinite(costs).sum() < self._size / 20:
-            raise FisherBiasError("The model fails over most of the posterior. Narrow the priors to where it works.")
+            raise UnmappableError("The model fails over most of the posterior. Narrow the priors to where it works.")
         modes, step = points.copy(), gradient @ self._spread
         modes[:, self._trailing] -= step
         marginal = (np.sum(step * gradient, axis=1) - costs) / 2 - ln_leading
@@ -105,33 +116,65 @@ class ImportanceSampler:
     def sample(self, effective: float) -> Sample:
         """At least `effective` independent points.
 
-        First the transport follows the posterior outwards, from widened draws, until it stops growing: samples from
+        First the proposal follows the posterior outwards, from widened draws, until it stops growing: samples from
         a proposal that is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile.
         """
-        inflation, kept = 1 + 0.6 / np.sqrt(len(self.transport.order)), list[tuple[Array, ...]]()
-        for _ in range(60):
-            before, latest = self.transport.extent, self._round(1.05 if kept else inflation)
+        inflation, kept = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), list[tuple[Array, ...]]()
+        for round_ in range(_MOST_ROUNDS):
+            latest = self._round(1.05 if kept else inflation)
             points, ln_weights, costs, modes, ln_marginal = map(np.concatenate, zip(*kept, latest, strict=True))
-            weights, marginal = _weights(ln_weights), _weights(ln_marginal)
-            self._refit(modes, _tempered(marginal, self._size / 6))
-            growing = np.any(self.transport.extent > before * (1 + 2.5 / np.sqrt(effective_size(marginal))))
-            kept = [] if growing or effective_size(weights) < 0.03 * self._size else [*kept, latest]
+            weights, marginal, before = _weights(ln_weights), _weights(ln_marginal), self._extent()
+            self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=bool(kept))
+            growing = np.any(self._extent() > before * (1 + 2.5 / np.sqrt(effective_size(marginal))))
+            efficiency = effective_size(_weights(latest[1])) / self._size
+            kept = [] if growing or effective_size(weights) < _POOR * self._size else [*kept, latest]
+            import os
+
+            if os.environ.get("DBG"):
+                print(
+                    "round",
+                    round_,
+                    len(self.proposal.parts),
+                    self.proposal.shares.round(2),
+                    "eff %.3f" % efficiency,
+                    "ess",
+                    int(effective_size(weights)),
+                    growing,
+                    flush=True,
+                )
             if len(kept) > 1 and effective_size(weights) >= effective:
                 return Sample(points, weights, costs)
-        raise FisherBiasError(
-            "The posterior is too far from one curved Gaussian to be mapped; it may have several modes. "
-            "Narrow the priors, or sample it with Nautilus on exact CAMB."
+            if round_ >= 2 and not growing and efficiency < _WORTH_SPLITTING:
+                self.proposal = split(self.proposal, modes, marginal, self._size / 3)
+        raise UnmappableError(
+            "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
+            "Nautilus and `guided: false`."
         )
+
+    def _extent(self) -> Array:
+        """The standard deviation of each leading parameter, over the points to which the proposal was fitted."""
+        parts = [(part.arrays["points"], part.arrays["weights"]) for part in self.proposal.parts]
+        points = np.vstack([points for points, _ in parts])[:, ~self._trailing]
+        weights = np.concatenate(
+            [share * w / w.sum() for share, (_, w) in zip(self.proposal.shares, parts, strict=True)]
+        )
+        return np.sqrt(weights @ (points - weights @ points) ** 2)
+
+
+def _middle(prior: Prior, minima: Sequence[Minimum]) -> Array:
+    """The best minimum, with each periodic parameter opposite the widest gap between the minima."""
+    middle = minima[0].x.copy()
+    for index in prior.periodic:
+        places, period = np.sort([each.x[index] for each in minima]), prior.upper[index] - prior.lower[index]
+        gaps = np.diff(places, append=places[0] + period)
+        middle[index] = places[gaps.argmax()] + (gaps.max() - period) / 2
+    return middle
+
+
+def _periods(unrolled_prior: Prior, given: Prior) -> dict[int, tuple[float, float]]:
+    return {index: (unrolled_prior.lower[index], unrolled_prior.upper[index]) for index in given.periodic}
 
 
 def _weights(ln_weights: Array) -> Array:
     weights = np.exp(np.maximum(ln_weights - ln_weights.max(), -300)) * np.isfinite(ln_weights)
     return weights / weights.sum()
-
-
-def _tempered(weights: Array, wanted: float) -> Array:
-    """The highest power ≤ 1 of the weights that leaves `wanted` effective points."""
-    wanted = min(wanted, np.count_nonzero(weights) / 2)
-    if effective_size(weights) >= wanted:
-        return weights
-    return weights ** brentq(lambda power: effective_size(weights**power) - wanted, 1e-9, 1)

@@ -95,17 +95,26 @@ def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) 
     return jacobian
 
 
+def linearised(objective: Objective, x: Array) -> Minimum:
+    """The Gauss-Newton model of Q at any point `x`."""
+    (residuals,), (value,) = objective.evaluate(x[None])
+    jacobian = jacobian_at(objective, x, residuals, objective.prior.width)
+    precision, gradient = quadratic_model(objective, x, residuals, jacobian)
+    return Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
+
+
 def minimise(
     objective: Objective,
     start: Array,
     *,
     tolerance: float = 1e-3,
     max_iterations: int = 100,
-    watch: Callable[[float], object] = lambda value: None,
+    watch: Callable[[Minimum], object] = lambda found: None,
 ) -> Minimum:
     """The minimum of Q nearest to `start`. The model is never evaluated outside the bounds or walls.
 
     Converged means that an undamped step promises to lower Q by less than `tolerance`. That step is still taken.
+    `watch` sees the end of each iteration, and stops the search by returning true.
     """
     prior = objective.prior
     x, scale, damping = np.clip(start, prior.lower, prior.upper), prior.width, 0.0
@@ -130,8 +139,7 @@ def minimise(
         visited.append((x, jacobian))
         curvature = _with_second_order(here, visited, prior) if is_slow else precision
         found, damping = _advance(objective, here, curvature, damping, tolerance)
-        watch(found.value)
-        if found.converged or found.value >= value:
+        if watch(found) or found.converged or found.value >= value:
             break
         is_slow = value - found.value < _RAPID * abs(value)
         x, residuals, value = found.x, found.residuals, found.value
@@ -143,6 +151,17 @@ def unrolled(objective: Objective, x: Array, turns: float = 0.5) -> Objective:
     wrap = objective.prior.wrap
     costs = tuple(replace(cost, function=composed(cost.function, wrap)) for cost in objective.costs)
     return Objective(composed(objective.residuals, wrap), objective.prior.unrolled(x, turns), costs, objective.noisy)
+
+
+def holding(objective: Objective, prior: Prior, rest: Array) -> Objective:
+    """The objective of its first parameters, which have this `prior`, with the others held at the values `rest`."""
+
+    def whole(points: Array) -> Array:
+        return np.hstack([points, np.tile(rest, (len(points), 1))])
+
+    own = ((cost, cost.indices[cost.indices < len(prior.names)]) for cost in objective.costs)
+    costs = tuple(Cost(composed(cost.function, whole), indices) for cost, indices in own if indices.size)
+    return Objective(composed(objective.residuals, whole), prior, costs, objective.noisy)
 
 
 def pressed_walls(minimum: Minimum, prior: Prior) -> Array:

@@ -7,6 +7,7 @@ from scipy.special import ndtr, ndtri
 from ..arrays import Array
 
 _CURVED = 8  # later parameters may depend quadratically on this many of the first
+_NEGLIGIBLE = 1e-6  # of the largest weight
 _LEADING_TAILS = stats.t(10, scale=0.97)
 _TRAILING_TAILS = stats.t(30, scale=1.0)
 
@@ -22,6 +23,8 @@ class Transport:
     The bounds of a periodic parameter span one period around the posterior. `starts` holds the lower end of its own
     range, into which draws are wrapped, and NaN for the other parameters.
     """
+
+    ARRAYS = ("points", "weights", "lower", "upper", "order", "spread", "starts")
 
     def __init__(
         self,
@@ -49,7 +52,6 @@ class Transport:
         x, y = points[:, order], np.column_stack([self._stretch(points[:, i], i) for i in order])
         self._x_mean, self._y_mean = weights @ x, weights @ y
         self._x_scale = np.sqrt(weights @ (x - self._x_mean) ** 2)
-        self.extent = self._x_scale[np.argsort(order)]
         self._y_scale = np.sqrt(weights @ (y - self._y_mean) ** 2)
         x, y = (x - self._x_mean) / self._x_scale, (y - self._y_mean) / self._y_scale
         blocks = [np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(order)))]
@@ -105,19 +107,19 @@ class Transport:
             return (low + np.exp(y) if np.isfinite(low) else high - np.exp(y)), y
         return y, np.zeros_like(y)
 
-    def _wrap(self, points: Array) -> Array:
+    def wrap(self, points: Array) -> Array:
+        """Points with each periodic parameter brought into its own range."""
         if self._starts is None:
             return points
         wrapped = self._starts + (points - self._starts) % (self.upper - self.lower)
         return np.where(np.isnan(self._starts), points, wrapped)
 
-    def draw(self, unit: Array) -> tuple[Array, Array, Array]:
-        """Points of the unit cube (k, n) as parameters, with the ln density of the leading ones and of all."""
-        points, ln_leading, ln_density = self.draw_unwrapped(unit)
-        return self._wrap(points), ln_leading, ln_density
+    def draw(self, unit: Array, inflation: float = 1.0) -> tuple[Array, Array, Array]:
+        """Points of the unit cube (k, n) as parameters, with the ln density of the leading ones and of all.
 
-    def draw_unwrapped(self, unit: Array, inflation: float = 1.0) -> tuple[Array, Array, Array]:
-        """Like `draw`, with periodic parameters left between `lower` and `upper`, where the posterior is one piece."""
+        The leading ones' scatter is widened by `inflation`. Periodic parameters are left between `lower` and `upper`,
+        where the posterior is one piece.
+        """
         unit, size = np.clip(unit, 1e-12, 1 - 1e-12), len(self.order)
         noise, rest = _LEADING_TAILS.ppf(unit[:, :size]), _TRAILING_TAILS.ppf(unit[:, size:])
         ln_density = _LEADING_TAILS.logpdf(noise).sum(axis=1)
@@ -131,10 +133,26 @@ class Transport:
             ln_density -= ln_slope + np.log(width * self._y_scale[j])
             features = np.hstack([features, self._features(x, y, j)])
         points[:, self.trailing] = features @ self._modes + rest @ self._factor.T
-        conditional = _TRAILING_TAILS.logpdf(rest).sum(axis=1) - np.log(self._factor.diagonal()).sum()
-        return points, ln_density, ln_density + conditional
+        return points, ln_density, ln_density + self._ln_conditional(rest)
 
-    def random(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Array:
-        """Random points, with the leading parameters' scatter widened by `inflation`."""
-        points = self.draw_unwrapped(generator.random((count, len(self.lower))), inflation)[0]
-        return self._wrap(np.clip(points, self.lower, self.upper))
+    def ln_density(self, points: Array, inflation: float = 1.0) -> tuple[Array, Array]:
+        """The two ln densities that `draw` gives, at any points within the bounds."""
+        stretched = np.column_stack([self._stretch(points[:, i], i) for i in self.order])
+        x, y = (points[:, self.order] - self._x_mean) / self._x_scale, (stretched - self._y_mean) / self._y_scale
+        features = np.hstack([np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(self.order)))])
+        expected = np.column_stack([features[:, : len(each)] @ each for each in self._coefficients])
+        widths = inflation * np.array(self._widths)
+        ln_slopes = sum(self._squeeze(column, i)[1] for column, i in zip(stretched.T, self.order, strict=True))
+        ln_density = _LEADING_TAILS.logpdf((y - expected) / widths).sum(axis=1)
+        ln_density -= ln_slopes + np.log(widths * self._y_scale).sum()
+        rest = np.linalg.solve(self._factor, (points[:, self.trailing] - features @ self._modes).T).T
+        return ln_density, ln_density + self._ln_conditional(rest)
+
+    def _ln_conditional(self, rest: Array) -> Array:
+        return _TRAILING_TAILS.logpdf(rest).sum(axis=1) - np.log(self._factor.diagonal()).sum()
+
+    def refitted(self, points: Array, weights: Array, order: Array | None = None) -> "Transport":
+        """The map of other weighted points, by default in the same order."""
+        felt = weights > _NEGLIGIBLE * weights.max()
+        given = {"points": points[felt], "weights": weights[felt], "order": self.order if order is None else order}
+        return Transport(**self.arrays | given)

@@ -18,6 +18,7 @@ _KINDS = {
     "predict": "prediction.Prediction",
     "fit": "fitting.Fit",
     "forecast": "forecasting.Forecast",
+    "sample": "sampling.Samples",
     "explain": "tension.Explanation",
     "validate": "validation.Validation",
     "reweight": "validation.Reweighting",

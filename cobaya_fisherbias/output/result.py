@@ -94,6 +94,10 @@ class Result(Record):
         """The details."""
         raise NotImplementedError
 
+    def footnotes(self) -> list[str]:
+        """What follows the tables, on how the answer was made."""
+        return []
+
     def to_dict(self) -> dict[str, Any]:
         """Everything, in JSON's types."""
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
@@ -104,25 +108,41 @@ class Result(Record):
         return cls(**saved)
 
     def __repr__(self) -> str:
-        notes = [f"Note: {notice}" for notice in self.notices]
+        notes = [*self.footnotes(), *(f"Note: {notice}" for notice in self.notices)]
         return "\n\n".join(
             [self.headline(), *(table.text() for table in self.tables()), *["\n".join(notes)] * bool(notes)]
         )
 
     def _repr_html_(self) -> str:
-        paragraphs = [f"<p>{html.escape(text)}</p>" for text in (self.headline(), *self.notices)]
+        paragraphs = [f"<p>{html.escape(text)}</p>" for text in (self.headline(), *self.footnotes(), *self.notices)]
         return "\n".join([paragraphs[0], *(table.html() for table in self.tables()), *paragraphs[1:]])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GaussianResult(Result):
-    """`covariance` holds `names` and `matrix`, for the `sampled` parameters and then the derived ones."""
+    """`covariance` holds `names` and `matrix`, for the `sampled` parameters and then the derived ones.
+
+    `camb_check` says what exact CAMB showed of the surrogate, and is None if there was none. Its `runs` changed the
+    errors by up to the share `error_change`, and the values by `shift_change` σ. `error_left` and `shift_left` are the
+    estimates of what remains, and it has `passed` if those are negligible.
+    """
 
     sigma: Mapping[str, float]
     covariance: Mapping[str, Any]
     sampled: Sequence[str]
     bounds: Mapping[str, Any]
     labels: Mapping[str, str]
+    camb_check: Mapping[str, Any] | None = None
+
+    def footnotes(self) -> list[str]:
+        if not (check := self.camb_check):
+            return []
+        text = (
+            f"Checked against {check['runs']} runs of CAMB, which changed the errors by up to "
+            f"{check['error_change']:.1%} and the values by {check['shift_change']:.2f}σ. About "
+            f"{check['error_left']:.1%} and {check['shift_left']:.2f}σ are left."
+        )
+        return [text if check["passed"] else f"{text} That is more than usual: compare with --exact."]
 
     @property
     def centre(self) -> Mapping[str, float]:

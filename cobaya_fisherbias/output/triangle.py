@@ -38,13 +38,13 @@ def chain_for_getdist(posterior: Posterior, names: Sequence[str], origin: Any = 
     return samples_for_getdist(columns, posterior.weights, names)
 
 
-def samples_for_getdist(points: Array, weights: Array | None, names: Sequence[str]) -> MCSamples:
-    """GetDist's samples, without its remarks on standard output."""
+def samples_for_getdist(points: Array, weights: Array | None, names: Sequence[str], **known: Any) -> MCSamples:
+    """GetDist's samples, with what else is `known` of them, and without its remarks on standard output."""
     from getdist import chains
 
     before, chains.print_load_details = chains.print_load_details, False
     try:
-        return MCSamples(samples=points, weights=weights, names=list(names), sampler="nested")
+        return MCSamples(samples=points, weights=weights, names=list(names), sampler="nested", **known)
     finally:
         chains.print_load_details = before
 

@@ -15,7 +15,12 @@ from .result import Prediction
 
 
 def predict(
-    source: Source | Model, *, save: str | Path | bool | None = None, output: Prefix = None, force: bool = False
+    source: Source | Model,
+    *,
+    save: str | Path | bool | None = None,
+    exact: bool = False,
+    output: Prefix = None,
+    force: bool = False,
 ) -> Prediction:
     """Evaluate the model at the refs and compare it with the data.
 
@@ -23,6 +28,7 @@ def predict(
         source: An input file, a Cobaya dictionary, or a `Model`.
         save: Writes a SACC mock with the covariance: a mock's own data, `truth` included, or the model in place of a
             file's data. It is a path (.fits or .hdf5), or True for PREFIX.predict.fits.
+        exact: This command always uses CAMB alone.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
 
@@ -32,7 +38,7 @@ def predict(
     Example:
         >>> predict("lsst_y1_ia.yaml", save="mock.fits").chi2  # doctest: +SKIP
     """
-    with job(source, output, force) as run:
+    with job(source, output, force, exact=exact) as run:
         model, files = run.model, run.output("predict")
         path = None
         if save not in (None, False):

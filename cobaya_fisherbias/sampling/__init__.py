@@ -1,1 +1,1 @@
-"""`Nautilus`: nested sampling."""
+"""`sample` and `Nautilus`: nested sampling."""

@@ -19,13 +19,10 @@ from ..formats.checkpoint_notes import add_notes
 from ..formats.files import written_aside
 from ..host.components import periodic_parameters
 from ..host.nautilus import best_points, checkpoint_image, cube_sampler, is_exploring, share_of_volume
-from ..inference.importance import ImportanceSampler
-from ..inference.least_squares import minimise
-from ..inference.transport import Transport
+from ..inference.mixture import Mixture
 from ..model import Model
 from ..parallel import Workers, alone, call_resident
 from ..progress import progress
-from ..surrogate.emulation import Emulation
 
 FORMAT_VERSION = 1
 _PRIOR_DRAWS = 100_000
@@ -35,25 +32,14 @@ _ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`blobs` holds each point's log-priors, log-likelihoods and derived parameters."""
+    """Weighted `points`, with the terms of their log-posterior and the input's `derived` parameters, one row each."""
 
     points: Array
     weights: Array
-    blobs: Array
+    ln_priors: Array
+    ln_likelihoods: Array
+    derived: Array
     summary: dict[str, float]
-
-
-def guide_for(model: Model) -> Transport:
-    """A map of the posterior of a model that has no surrogate."""
-    emulation, generator = Emulation(model), np.random.default_rng(0)
-    if emulation.active:
-        raise FisherBiasError(
-            "guided: mapping the posterior on exact CAMB would take hours. Replace `camb` by the Surrogate."
-        )
-    objective = model.objective()
-    sampler = ImportanceSampler(objective, minimise(objective, model.centre), model.is_cosmological, generator)
-    sampler.sample(2000)
-    return sampler.transport
 
 
 class NestedRun:
@@ -67,7 +53,7 @@ class NestedRun:
     def __init__(
         self,
         model: Model,
-        guide: Transport | None,
+        guide: Mixture | None,
         *,
         seed: int,
         fingerprint: str = "",
@@ -87,10 +73,14 @@ class NestedRun:
         if resume_from:
             self._check_checkpoint()
 
+    @property
+    def _dimensions(self) -> int:
+        return self.guide.dimensions if self.guide else self._size
+
     def _parameters(self, unit: Array) -> tuple[Array, Array | None]:
         if self.guide:
-            points, _, ln_density = self.guide.draw(unit[:, : self._size])
-            return points, ln_density
+            points, _, ln_density = self.guide.draw(unit[:, : self.guide.dimensions])
+            return self.guide.wrap(points), ln_density
         inside = np.clip(unit, 1e-15, 1 - 1e-15)
         return np.column_stack([pdf.ppf(u) for pdf, u in zip(self._prior.pdf, inside.T, strict=False)]), None
 
@@ -121,9 +111,9 @@ class NestedRun:
             raise FisherBiasError(
                 f"'{self._resume_from}' is not a checkpoint of this sampler. Start anew with --force."
             ) from error
-        if self.guide and self.guide.arrays.keys() <= saved.keys():
-            self.guide = Transport(**{key: saved[key] for key in self.guide.arrays})
-        if self.guide and not self.guide.arrays.keys() <= saved.keys():
+        saved_guide = Mixture.from_arrays(saved)
+        self.guide = self.guide and (saved_guide or self.guide)
+        if self.guide is not saved_guide:
             same = False  # its points were mapped in another way
         elif not (fingerprint and self._fingerprint):
             same = fingerprint == self._fingerprint and self._reproduces(saved, _ROUNDING)
@@ -141,7 +131,7 @@ class NestedRun:
 
     def _reproduces(self, saved: Mapping[str, Array], tolerance: float) -> bool:
         """Whether this model gives the checkpoint's log-likelihoods at its best points."""
-        if saved["probes"].shape[1] != max(self._size, 2):
+        if saved["probes"].shape[1] != max(self._dimensions, 2):
             return False
         return np.allclose(self.evaluate(saved["probes"])[0], saved["values"], rtol=1e-9, atol=tolerance)
 
@@ -185,10 +175,10 @@ class NestedRun:
             return np.concatenate(values), np.concatenate(blobs)
 
         periodic = [] if self.guide else periodic_parameters(self.model.cobaya)
-        quick = self._fingerprint or self.guide
+        quick = not self.model.is_heavy and (self.guide or self.model.solver.theories.steps)
         sampler = cube_sampler(
             batch,
-            self._size,
+            self._dimensions,
             n_batch=(200 if quick else 50) * workers.size,
             periodic=np.array(periodic) if periodic else None,
             pool=(None, workers if workers.size > 1 else None),
@@ -228,7 +218,11 @@ class NestedRun:
             "evaluations": int(sampler.n_like),
             "rejected_share": rejected,
         }
-        return Outcome(self._parameters(unit[keep])[0], np.exp(ln_weights[keep]), blobs[keep], summary)
+        ln_priors, ln_likelihoods, derived = np.hsplit(
+            blobs[keep], np.cumsum([self._priors, len(self.model.joint.names)])
+        )
+        points = self._parameters(unit[keep])[0]
+        return Outcome(points, np.exp(ln_weights[keep]), ln_priors, ln_likelihoods, derived, summary)
 
     def _external_norm(self) -> tuple[float, float]:
         """ln of the external priors' mean over the one-dimensional ones, which normalises them, and its error."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from cobaya import mpi
 from cobaya.model import LogPosterior
 from cobaya.sampler import Sampler
@@ -14,14 +13,15 @@ from ..host.camb import camb_of
 from ..host.components import on_resume, seed_from
 from ..host.errors import stops_run
 from ..host.run_infos import is_diverted, read_infos, starting_run
-from ..inference.transport import Transport
+from ..inference.mixture import Mixture
 from ..model import Model
 from ..output.chain_files import ChainFiles
 from ..output.collection import collect
 from ..parallel import single_threaded_algebra
 from ..surrogate.guarded import GuardedSource
 from ..surrogate.theory import Surrogate
-from .nested import NestedRun, guide_for
+from .guides import guide_for
+from .nested import NestedRun
 
 
 @on_resume(new=["n_eff", "n_like_max", "checkpoint_every"], old=["n_live", "n_networks", "guided", "f_live"])
@@ -59,8 +59,9 @@ class Nautilus(Sampler):
         with single_threaded_algebra():
             camb = camb_of(self.model)
             surrogate = camb.source if isinstance(camb, Surrogate) else None
+            run = Model.of_run(self.model)
             nested = NestedRun(
-                Model.of_run(self.model),
+                run.on(surrogate) if surrogate else run,
                 self._guide(surrogate),
                 fingerprint=surrogate.emulation.model.fingerprint if surrogate else "",
                 checkpoint=files.checkpoint if files else None,
@@ -76,8 +77,7 @@ class Nautilus(Sampler):
                 n_like_max=self.n_like_max,
                 interval=number(self.checkpoint_every, "checkpoint_every", above=0),
             )
-        priors, likelihoods = len(self.model.prior), len(self.model.likelihood)
-        parts = (np.split(blob, [priors, priors + likelihoods]) for blob in outcome.blobs)
+        parts = zip(outcome.ln_priors, outcome.ln_likelihoods, outcome.derived, strict=True)
         posteriors = (LogPosterior(logpriors=p, loglikes=likes, derived=derived) for p, likes, derived in parts)
         rows = zip(outcome.points, outcome.weights, posteriors, strict=True)
         self.collection = collect(self.model, rows, name="1", kind="nested")
@@ -89,10 +89,10 @@ class Nautilus(Sampler):
             outcome.summary | {"rejected_percent": 100 * outcome.summary["rejected_share"]},
         )
 
-    def _guide(self, surrogate: GuardedSource | None) -> Transport | None:
+    def _guide(self, surrogate: GuardedSource | None) -> Mixture | None:
         """The surrogate's map of the posterior or, if one is asked for and there is none, a new one."""
         if surrogate is not None:
-            return None if self.guided is False else surrogate.training.transport
+            return None if self.guided is False else surrogate.training.guide
         return guide_for(Model(self.model)) if self.guided else None
 
     def samples(self, *, to_getdist: bool = False, **kwargs: Any) -> Any:

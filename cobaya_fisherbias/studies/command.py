@@ -53,6 +53,7 @@ def explore(
     threshold: float = _THRESHOLD,
     correlations: Sequence[float] | None = None,
     chain: Any = None,
+    exact: bool = False,
     output: Prefix = None,
     force: bool = False,
     pool: Pool | None = None,
@@ -69,6 +70,7 @@ def explore(
         threshold: The bias that is tolerated, in σ.
         correlations: Correlations between the bins' priors to try.
         chain: A chain to draw in the corner plot.
+        exact: Use CAMB alone, without the package's table or a surrogate.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
         pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
@@ -90,7 +92,9 @@ def explore(
     }
     names, required = _studies_to_run(listed(studies), [option for option in given if given[option]])
     posterior = None if chain is None else read_posterior(chain)
-    with job(source, output, force, pool, prepare=with_feedback_under_params) as run:
+    with job(
+        source, output, force, pool, exact=exact, component=("theory", "Fisher"), prepare=with_feedback_under_params
+    ) as run:
         run = _fit_for_subsets(run)
         _check_true_values(run.model, true_values)
         _check_chain(run, posterior, on)
@@ -173,7 +177,9 @@ def _with_options(run: Job, **options: Any) -> Model:
     """The analysis of the job's input, with options of its survey replaced."""
     name = run.model.joint.only_survey("explore")[0]
     likelihoods = run.info["likelihood"] | {name: {**run.info["likelihood"][name], **options}}
-    return Model(run.info | {"likelihood": likelihoods}, pool=run.model.pool)
+    return Model(run.info | {"likelihood": likelihoods}, pool=run.model.pool).for_job(
+        None, exact=run.model.is_exact_only
+    )
 
 
 def _save(files: Output, result: Exploration) -> None:

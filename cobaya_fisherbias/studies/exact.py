@@ -22,8 +22,8 @@ _ALONG_WALL = 1e-3
 def both_fits(explorer: Explorer) -> tuple[Minimum, Minimum]:
     """Maximum likelihood and maximum posterior."""
     emulation, prior = Emulation(explorer.model), explorer.model.prior
-    posterior = find_minimum(emulation, prior, emulation.exact.centre)
-    return find_minimum(emulation, prior.bounds_only(), posterior.x), posterior
+    posterior = find_minimum(emulation, prior, emulation.exact.centre).best
+    return find_minimum(emulation, prior.bounds_only(), posterior.x, starts=1).best, posterior
 
 
 def fits(explorer: Explorer, likelihood: Minimum, posterior: Minimum) -> list[Row]:

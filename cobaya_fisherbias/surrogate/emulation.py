@@ -1,7 +1,8 @@
 """A model on exact CAMB, and the same model on a surrogate that learns from it."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,46 +11,80 @@ from cobaya import mpi
 
 from ..arrays import Array
 from ..formats.files import written_aside
+from ..host.camb import settings_of
 from ..inputs.fingerprint import digest
 from ..likelihood.pipeline import Outputs
 from ..model import Model
 from .layout import unsupported_products
+from .memory import Memory
 from .source import EmulatedSource
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# In the emulator's units, to either side: short enough for a slope, and long enough to stand out of CAMB's noise.
+_UNKNOWN_STEP = 0.03
+_KNOWN_PLACE = 0.003  # in those units
 
 
 class Emulation:
     """`exact` is the `model` with the parameters `free` as further coordinates, and `cheap` the same on the surrogate.
 
-    Where a surrogate is impossible or pointless, `active` is false and the two are one. `transfers` counts the runs of
-    CAMB that it has asked for.
+    The first exact run is `at` a point of `exact` that is called `what`, by default the refs. Where a surrogate is
+    impossible, pointless or not wanted, `active` is false and the two are one. `transfers` counts the runs of CAMB
+    that it has learnt.
     """
 
-    def __init__(self, model: Model, free: Sequence[str] = ()):
+    def __init__(self, model: Model, free: Sequence[str] = (), *, at: Array | None = None, what: str = "the refs"):
         self.model, self.free, self.exact = model, tuple(free), model.freeing(free)
-        self.transfers, self._source = 0, cast(EmulatedSource | None, None)
+        self._source, self._slow_parts = cast(EmulatedSource | None, None), set[tuple]()
+        self._centre = centre = self.exact.centre if at is None else at
+        theories, coordinates = model.solver.theories, self.exact.structure.coordinates
+        varying = sorted({name for axis in coordinates.axes for name in coordinates.moved_by(axis)} & theories.names)
+        is_wanted = bool(varying) and self.exact.is_heavy and not model.is_exact_only
+        if is_possible := is_wanted and theories.is_camb_alone and not unsupported_products(theories.camb):
+            # With the linear power, a run serves any nuisance model.
+            theories.provide_linear_power()
+            model.solver.keep_products()
         # Mocks and covariances are made on first use, which must not be in each worker.
         model.joint.blocks  # noqa: B018
-        theories, centre = model.solver.theories, self.exact.centre
-        varying = {
-            name
-            for axis in self.exact.structure.coordinates.axes
-            for name in self.exact.structure.coordinates.moved_by(axis)
-        } & theories.names
-        is_possible = (
-            bool(varying) and self.exact.is_heavy and theories.is_camb_alone and not unsupported_products(theories.camb)
-        )
+        self.exact.require(centre, what)
         if is_possible:
-            model.solver.keep_products()
-        self.exact.require(centre, "the refs")
-        if is_possible:
-            (solution,) = self.exact.evaluate(centre[None], with_solutions=True).solutions
-            assert solution is not None and solution.products is not None
-            defaults = {name: value for name, value in self.exact.inputs(centre).items() if name in varying}
-            self._source = EmulatedSource(theories, dict(sorted(defaults.items())), solution.products)
-            self.learn(centre[None])
+            self._start(centre, varying)
         self.cheap = self.on_surrogate(self.exact)
+
+    def _start(self, centre: Array, varying: list[str]) -> None:
+        theories = self.model.solver.theories
+        (solution,) = self.exact.evaluate(centre[None], with_solutions=True).solutions
+        assert solution is not None and solution.products is not None
+        assumed = theories.assumed(self.exact.inputs(centre))
+        self._source = source = EmulatedSource(theories, varying, assumed, solution.products)
+        job = digest([self.model.fingerprint, self.exact.names, centre])
+        self._memory = Memory(job, settings_of(theories.camb), assumed, varying, source.layout)
+        self.learn(centre[None])
+        if not source.runs:
+            self._source = None  # the baseline has no such universe, and CAMB has
+        else:
+            self.learn(self.across_unknown(centre))
+
+    def across_unknown(self, centre: Array) -> Array:
+        """Points to both sides along the coordinates of which the baseline knows nothing, where the prior has room."""
+        prior, unknown = self.exact.prior, np.compress(self.source.mean.is_unknown, list(self.source.defaults))
+        moves = np.diag(prior.width)[self.exact.structure.axes_moving(set(unknown))]
+        if not len(moves):
+            return moves
+        return np.vstack([self.stepped(centre, sign * moves, _UNKNOWN_STEP) for sign in (1, -1)])
+
+    def stepped(self, centre: Array, moves: Array, length: float) -> Array:
+        """The points that lie `length` away in the emulator's units along each of `moves`, or as far as is allowed."""
+        prior = self.exact.prior
+        moves = moves * (1e-4 / np.abs(moves / prior.width).max(axis=1, keepdims=True))
+        start, *ends = self._coordinates(np.vstack([centre, centre + moves]))
+        distances = np.nan_to_num(np.linalg.norm(ends - start, axis=1, keepdims=True), nan=np.inf)
+        points = np.clip(centre + moves * length / np.maximum(distances, 1e-4 * length), prior.lower, prior.upper)
+        return centre + prior.region.allowed_share(centre, points)[:, None] * (points - centre)
+
+    @property
+    def transfers(self) -> int:
+        return len(self._slow_parts)
 
     @property
     def active(self) -> bool:
@@ -66,40 +101,60 @@ class Emulation:
         return model.on(self.source) if self.active else model
 
     def learn(self, points: Array) -> Outputs:
-        """Run the exact model at these points and train on them."""
+        """The exact model at these points, on which the surrogate is then trained."""
         if not len(points):
             return self.exact.evaluate(points)
-        self.transfers += len(np.unique(points[:, self.exact.is_slow], axis=0))
-        outputs = self.exact.evaluate(points, with_solutions=True, label="CAMB")
-        runs = zip(self._coordinates(points), outputs.solutions, np.isnan(outputs.chi2[:, 0]), strict=True)
-        self.source.learn(
-            [(x, self.source.layout.table_of(s.products)) for x, s, failed in runs if s and s.products and not failed]
-        )
+        source, inputs = self.source, self.exact.structure.coordinates.inputs(points)
+        wanted = list(map(source.values, inputs))
+        if (runs := self._memory.tables(wanted)).keys() == set(wanted):
+            outputs = self.exact.on(source.replaying(runs)).evaluate(points, tolerant=True)
+        else:
+            outputs = self.exact.evaluate(points, tolerant=True, with_solutions=True, label="CAMB")
+            for values, solution in zip(wanted, outputs.solutions, strict=True):
+                if solution and solution.products:
+                    self._memory.keep(values, solution.products)
+                    runs[values] = source.layout.table_of(solution.products)
+        self._adopt({values: runs[values] for values in wanted if values in runs})
         return outputs
+
+    def recall(self) -> None:
+        """Learn the runs of earlier jobs in this process."""
+        self._adopt(self._memory.earlier())
+
+    def _adopt(self, runs: Mapping[tuple, Array], hyper: Array | None = None) -> None:
+        self.source.learn(runs, hyper)
+        is_slow = [name in self.model.solver.theories.slow_names for name in self.source.defaults]
+        self._slow_parts |= {tuple(compress(values, is_slow)) for values in runs}
 
     def padded(self, points: Array) -> Array:
         """Points of the sampled parameters, with the `free` ones at their assumed values."""
-        size = len(self.model.names)
-        return np.hstack([points[:, :size], np.tile(self.exact.centre[size:], (len(points), 1))])
+        return self.widened(points[:, : len(self.model.names)])
 
-    def check(self, points: Array, also: Array | None = None) -> tuple[Outputs, Outputs]:
-        """The exact and the emulated outputs at fresh points. Afterwards they, and `also`, join the training runs."""
+    def widened(self, points: Array) -> Array:
+        """Points of the first coordinates of `exact`, with the others as in the first run."""
+        return np.hstack([points, np.tile(self._centre[points.shape[1] :], (len(points), 1))])
+
+    def check(self, points: Array) -> tuple[Outputs, Outputs]:
+        """The exact and the emulated outputs at fresh points. Afterwards they join the training runs."""
         emulated = self.cheap.evaluate(points)
-        exact = self.learn(points if also is None else np.vstack([points, also]))
-        return exact.select(np.arange(len(points))), emulated
+        return self.learn(points), emulated
 
     def _coordinates(self, points: Array) -> Array:
-        return self.source.coordinates(self.exact.structure.coordinates.inputs(points))
+        return self.source.coordinates(list(map(self.source.values, self.exact.structure.coordinates.inputs(points))))
 
     def uncertainty(self, points: Array) -> Array:
         """The emulator's own relative uncertainty; 0 where CAMB would fail."""
         return np.nan_to_num(self.source.emulator.uncertainty(self._coordinates(points)))
 
-    def least_known(self, points: Array, count: int) -> Array:
-        """The `count` points at which exact runs would teach the most."""
-        coordinates = self._coordinates(points)
-        valid = np.isfinite(coordinates).all(axis=1)
-        return points[valid][self.source.emulator.most_informative(coordinates[valid], count)]
+    def knows(self, point: Array) -> bool:
+        """Whether a run lies so near that another would teach only CAMB's noise."""
+        return bool(self.uncertainty(point[None])[0] < _KNOWN_PLACE)
+
+    def least_known(self, points: Array, count: int, given: Array | None = None) -> Array:
+        """The `count` points at which exact runs would teach the most, once there are runs at those `given`."""
+        given = points[:0] if given is None else given
+        points = np.vstack([given, points[np.isfinite(self._coordinates(points).sum(axis=1))]])
+        return points[self.source.emulator.most_informative(self._coordinates(points), count, len(given))]
 
     def companions(self, points: Array, pool: Array, count: int, generator: np.random.Generator) -> Array:
         """For each point, `count` more with the same transfer functions, whose fast parameters are moved by about
@@ -114,18 +169,22 @@ class Emulation:
 
     def _key(self) -> str:
         return digest(
-            [FORMAT_VERSION, self.model.fingerprint, self.free, list(self.source.defaults), str(self.source.keys)]
+            [
+                FORMAT_VERSION,
+                self.model.fingerprint,
+                self.free,
+                list(self.source.defaults),
+                str(list(self.source.layout.entries)),
+            ]
         )
 
     def save(self, path: Path, **notes: Any) -> None:
         """Store the exact runs, and `notes`, as plain arrays."""
         if not self.active:
             return
-        arrays: dict[str, Any] = {
-            "inputs": self.source.inputs,
-            "tables": self.source.tables,
-            "hyper": self.source.emulator.hyper,
-        }
+        runs, hyper = self.source.runs, self.source.emulator.hyper
+        arrays: dict[str, Any] = {"inputs": list(runs), "tables": list(runs.values())}
+        arrays |= {} if hyper is None else {"hyper": hyper}
         key = self._key()
         if mpi.is_main_process():
             with written_aside(path) as aside, aside.open("wb") as stream:
@@ -142,6 +201,5 @@ class Emulation:
             return None  # only work is lost: it is done again
         if saved.get("key") != self._key():
             return None
-        self.source.inputs, self.source.tables = [], []
-        self.source.learn(list(zip(saved["inputs"], saved["tables"], strict=True)), saved["hyper"])
+        self._adopt(dict(zip(map(tuple, saved["inputs"].tolist()), saved["tables"], strict=True)), saved.get("hyper"))
         return saved

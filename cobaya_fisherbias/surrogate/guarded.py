@@ -37,8 +37,9 @@ class GuardedSource:
     def expect(self, points: Sequence[Mapping[str, float]]) -> None:
         source = self.emulation.source
         source.expect(points)
-        errors = self.training.error_scale * source.emulator.uncertainty(source.coordinates(points))
-        self._errors = dict(zip(map(source.values, points), errors.tolist(), strict=True))
+        values = list(map(source.values, points))
+        errors = self.training.error_scale * source.emulator.uncertainty(source.coordinates(values))
+        self._errors = dict(zip(values, errors.tolist(), strict=True))
 
     def table(self, inputs: Mapping[str, float]) -> Array | None:
         """CAMB's products at the model's `inputs`, as the emulator's outputs; None where CAMB fails."""

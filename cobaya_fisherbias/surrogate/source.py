@@ -1,6 +1,7 @@
-"""An emulator in the shape of CAMB's products, as a `CosmologySource`."""
+"""The surrogate as a `CosmologySource`: the baseline, plus a remainder that exact runs teach."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, cast
 
@@ -8,92 +9,98 @@ import numpy as np
 
 from ..arrays import Array
 from ..cosmology.tables import Cosmology
-from ..host.camb import install_state, state_from
+from ..host.camb import fixed_arguments, install_state, state_from
 from ..host.theories import TheorySource
 from ..parameters import standard
 from .emulator import Emulator
 from .layout import Layout, TableReader
+from .mean import Mean
 
 # The length scales are tuned again whenever the runs have grown by this factor.
 _RETUNE = 1.33
+_CAMB_NOISE = 2e-5  # in ln P, between runs that are nearly the same
 
 Inputs = Mapping[str, float]
 
 
 class EmulatedSource:
-    """Learns CAMB's products as a function of the inputs in `defaults`, which also hold their assumed values.
+    """CAMB's products as a function of its inputs that are `varying`. `assumed` has all its inputs' values.
 
     It answers for the CAMB of `theories`, so other likelihoods get its products too. It holds those that are in
-    `sample`, the products of one exact run.
+    `sample`, the products of one exact run. `runs` holds the table of each exact run, by its `values`.
     """
 
     is_exact = False
 
-    def __init__(self, theories: TheorySource, defaults: Inputs, sample: Mapping[Any, Any]):
+    def __init__(self, theories: TheorySource, varying: Sequence[str], assumed: Inputs, sample: Mapping[Any, Any]):
         camb = self._camb = theories.camb
-        self._provider, self.defaults, self.layout = theories.model.provider, dict(defaults), Layout(camb, sample)
+        self._provider, self.layout = theories.model.provider, Layout(camb, sample)
+        self.defaults = {name: assumed[name] for name in varying}
         self._readers = {name: TableReader(self.layout, camb, each.request) for name, each in theories.readers.items()}
-        self._has_linear_power = theories.has_linear_power
-        known = [standard(camb.translate_param(name)) for name in defaults]
+        self._names = [camb.translate_param(name) for name in varying]
+        settings = {camb.translate_param(name): value for name, value in assumed.items()} | fixed_arguments(camb)
+        self.mean = Mean(self.layout, self._names, settings)
+        known = [standard(name) for name in self._names]
         self._logged = np.array([each.logged for each in known], bool)
         self._is_w = np.array([each.name == "w" for each in known], bool)
         self._scales = np.array(
-            [each.bends_over or max(1.0, abs(v)) for each, v in zip(known, defaults.values(), strict=True)]
+            [each.bends_over or max(1.0, abs(v)) for each, v in zip(known, self.defaults.values(), strict=True)]
         )
-        self.inputs: list[Array] = []
-        self.tables: list[Array] = []
+        self._held = {name: settings.get(name, standard(name).neutral) for name in ("w", "wa", "mnu")}
+        self.runs: dict[tuple, Array] = {}
+        self._remainders: list[Array] = []
         self.version, self._tuned_at, self._hyper = 0, 0, cast(Array | None, None)
         self._ready: dict[tuple, Array | None] = {}
 
-    @property
-    def keys(self) -> list[Any]:
-        """The products that it holds."""
-        return list(self.layout.entries)
-
     def values(self, inputs: Inputs) -> tuple:
-        """The inputs on which CAMB's products depend."""
+        """The inputs that vary."""
         return tuple(map(inputs.get, self.defaults, self.defaults.values()))
 
-    def coordinates(self, points: Sequence[Inputs]) -> Array:
-        """The emulator's inputs, shape (points, `defaults`); NaN where CAMB is known to fail."""
-        x = np.array([self.values(each) for each in points]).reshape(len(points), len(self.defaults))
-        is_unphysical = [each.get("w", -1) + each.get("wa", 0) > 0 or each.get("mnu", 0) < 0 for each in points]
-        x[(x[:, self._logged] <= 0).any(axis=1) | np.array(is_unphysical, bool)] = np.nan
+    def coordinates(self, values: Sequence[tuple]) -> Array:
+        """The emulator's inputs at some `values`, shape (points, varying); NaN where CAMB is known to fail."""
+        x = np.array(values, float).reshape(len(values), len(self.defaults))
+        named = self._held | dict(zip(self._names, x.T, strict=True))
+        x[(x[:, self._logged] <= 0).any(axis=1) | (named["w"] + named["wa"] > 0) | (named["mnu"] < 0)] = np.nan
         x[:, self._logged] = np.log(x[:, self._logged])
         # Growth is far nearer to linear in ln|w| than in w. This is that logarithm, continued through zero.
         x[:, self._is_w] = np.arcsinh(10 * x[:, self._is_w])
         return x / self._scales
 
-    def learn(self, runs: Sequence[tuple[Array, Array]], hyper: Array | None = None) -> None:
-        """Add runs, as coordinates and table, and refit. The length scales are tuned again as the runs grow."""
-        known = {inputs.tobytes() for inputs in self.inputs}
-        for inputs, table in runs:
-            if inputs.tobytes() not in known:
-                known.add(inputs.tobytes())
-                self.inputs.append(inputs)
-                self.tables.append(table)
-        tune = hyper is None and len(self.inputs) > _RETUNE * self._tuned_at
-        if tune or hyper is not None:
-            self._tuned_at = len(self.inputs)
-        self.emulator = Emulator(
-            np.array(self.inputs), np.array(self.tables), self._hyper if hyper is None else hyper, tune=tune
-        )
+    def learn(self, runs: Mapping[tuple, Array], hyper: Array | None = None) -> None:
+        """Add runs and refit. The length scales are tuned again as the runs grow, unless `hyper` gives them."""
+        new = {values: table for values, table in runs.items() if values not in self.runs}
+        means = self.mean(np.array(list(new))) if new else ()
+        for (values, table), mean in zip(new.items(), means, strict=True):
+            if np.isfinite(remainder := table - mean).all():
+                self.runs[values] = table
+                self._remainders.append(remainder)
+        if not new or not self.runs:
+            return
+        tune = hyper is None and len(self.runs) > _RETUNE * self._tuned_at
+        inputs, hyper = self.coordinates(list(self.runs)), self._hyper if hyper is None else hyper
+        self.emulator = Emulator(inputs, np.array(self._remainders), hyper, tune=tune, noise=_CAMB_NOISE)
+        if self.emulator.hyper is not self._hyper:
+            self._tuned_at = len(self.runs)
         self._hyper, self.version, self._ready = self.emulator.hyper, self.version + 1, {}
 
-    def adopt(self, other: "EmulatedSource") -> None:
-        """Learn from another source's runs, if it holds the same products. Inputs that it lacks were as assumed."""
-        if other.keys == self.keys and other.defaults.keys() <= self.defaults.keys():
-            inputs = np.tile(self.coordinates([{}]), (len(other.inputs), 1))
-            inputs[:, [list(self.defaults).index(name) for name in other.defaults]] = other.inputs
-            self.learn(list(zip(inputs, other.tables, strict=True)))
+    def replaying(self, runs: Mapping[tuple, Array]) -> "EmulatedSource":
+        """A source that gives the tables of these exact runs at their values."""
+        other = copy(self)
+        other._ready = dict(runs)
+        return other
 
     def expect(self, points: Sequence[Inputs]) -> None:
-        coordinates = self.coordinates(points)
-        tables, has_failed = self.emulator(np.nan_to_num(coordinates)), np.isnan(coordinates.sum(axis=1))
-        self._ready = {
-            self.values(point): None if failed else table
-            for point, table, failed in zip(points, tables, has_failed, strict=True)
-        }
+        wanted = list(dict.fromkeys(map(self.values, points)))
+        if all(values in self._ready for values in wanted):
+            return
+        coordinates = self.coordinates(wanted)
+        is_physical = np.isfinite(coordinates.sum(axis=1))
+        self._ready = dict.fromkeys(wanted)
+        if is_physical.any():
+            tables = self.mean(np.array(wanted)[is_physical])
+            tables += self.emulator(coordinates[is_physical])
+            for row, table, total in zip(np.flatnonzero(is_physical), tables, tables.sum(axis=1), strict=True):
+                self._ready[wanted[row]] = table if np.isfinite(total) else None
 
     def table(self, inputs: Inputs) -> Array | None:
         """The products at the model's `inputs`, in the order of `layout`; None where CAMB fails."""
@@ -121,4 +128,4 @@ class EmulatedSource:
         return self._readers[survey](self._current)
 
     def provide_linear_power(self) -> None:
-        assert self._has_linear_power, "the exact model must ask for the linear power before a surrogate is made of it"
+        """It always does."""

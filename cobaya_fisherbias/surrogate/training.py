@@ -10,27 +10,37 @@ from scipy.special import chdtri
 
 from ..arrays import Array
 from ..errors import FisherBiasError, count, number
-from ..inference.importance import ImportanceSampler
-from ..inference.transport import Transport
+from ..inference.importance import ImportanceSampler, Sample
+from ..inference.mixture import Mixture
+from ..inference.modes import find_modes
+from ..starts import least_starts
 from .approach import approach
 from .emulation import Emulation
 
-_CHECKS = 16
-_COMPANIONS = 3
-_NUMBERS = ("scatter", "error_scale", "edge", "transfers")
+# Fresh runs judge the surrogate in groups. A first one that is far within the tolerance is enough, since the rms of
+# so many errors is below this share of the true one only once in a hundred times.
+_CHECKS, _CLEARLY = 6, 0.38
+_COMPANIONS = 2
+_OUTSKIRTS = 15.0  # in χ² beyond the edge: they are trained too, so that the surrogate does not decide where that is
+_REDRAW = 0.3  # in χ²: a surrogate that was off by more has drawn another posterior than the true one
+_MAPPED = 400  # effective points
+_NUMBERS = ("scatter", "error_scale", "edge", "transfers", "starts", "modes")
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
     """`scatter` is the rms error in χ² at the last fresh runs, and `error_scale` turns the emulator's relative
-    uncertainty into such an error. `edge` is the −2 ln(posterior) that encloses 99% of the posterior.
+    uncertainty into such an error. `edge` is the −2 ln(posterior) that encloses 99% of the posterior. The `guide` is a
+    map of it, from the `modes` that so many `starts` have found.
     """
 
-    transport: Transport
+    guide: Mixture
     scatter: float
     error_scale: float
     edge: float
     transfers: int
+    starts: int
+    modes: int
 
 
 def teach(emulation: Emulation, pool: Array, runs: int, generator: np.random.Generator) -> None:
@@ -41,47 +51,66 @@ def teach(emulation: Emulation, pool: Array, runs: int, generator: np.random.Gen
 
 def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, file: Path | None = None) -> Training:
     """Train, or take over the training saved in `file` if it came from identical inputs."""
-    model, prior = emulation.model, emulation.model.prior
     if file and (saved := emulation.load(file)) and saved.get("tolerance", np.inf) <= tolerance:
-        transport = Transport(**{key.removeprefix("guide_"): saved[key] for key in saved if key.startswith("guide_")})
-        return Training(transport, *(saved[key].item() for key in _NUMBERS))
-    generator, objective = np.random.default_rng(seed), emulation.cheap.objective()
-    size, slow = len(prior.names), int(emulation.exact.is_slow.sum())
-    best = approach(emulation, objective, emulation.exact.centre)
-    sampler = ImportanceSampler(objective, best, emulation.exact.is_cosmological, generator)
-    batch = 2 * max(2, slow * (slow + 1) // 2)
-    teach(emulation, sampler.transport.random(1000, generator, 1.2), batch + 4, generator)
-    sample = sampler.sample(300)
+        guide = Mixture.from_arrays({key.removeprefix("guide_"): saved[key] for key in saved if "guide_" in key})
+        assert guide is not None
+        return Training(guide, *(saved[key].item() for key in _NUMBERS))
+    generator, objective, model = np.random.default_rng(seed), emulation.cheap.objective(), emulation.cheap
+    emulation.recall()
+    first = approach(emulation, objective, emulation.exact.centre)
+    modes = find_modes(objective, first, least_starts(model, for_posterior=True))
+    sampler = ImportanceSampler(objective, modes.minima, model.is_cosmological, generator)
+    sample, batch = sampler.sample(_MAPPED), 2 * max(1, (int(model.is_slow.sum()) + 1) // 2)
     while True:
-        # The outskirts are trained too, so that the surrogate does not decide where the posterior ends.
-        edge = sample.costs.min() + chdtri(size, 0.01)
-        outskirts = prior.wrap(sample.points[sample.costs < edge + 15])
+        edge = sample.costs.min() + chdtri(len(model.names), 0.01)
+        outskirts = model.prior.wrap(sample.points[sample.costs < edge + _OUTSKIRTS])
         outskirts = outskirts[generator.permutation(len(outskirts))[:2000]]
         teach(emulation, outskirts, batch, generator)
-        # Fresh points judge the surrogate as it is now, on the posterior as it is now.
-        sample = sampler.sample(400)
-        fresh, typical = np.split(prior.wrap(sample.draw(_CHECKS + 200, generator)), [_CHECKS])
-        own, overall = (np.sqrt(np.mean(emulation.uncertainty(points) ** 2)) for points in (fresh, typical))
-        exact, emulated = emulation.check(fresh, emulation.companions(fresh, outskirts, 1, generator))
-        errors = (model.chi2_by_likelihood(emulated) - model.chi2_by_likelihood(exact)).sum(axis=1)
-        if np.isnan(errors).any():
-            raise FisherBiasError(
-                "CAMB fails inside the posterior, where a surrogate would carry on. Narrow the priors to avoid that."
-            )
-        scatter = float(np.sqrt(np.mean(errors**2)))
-        # A few runs can miss the posterior's worst corners; the emulator's own uncertainty speaks for those.
-        if scatter * max(1, overall / own) <= tolerance:
+        scatter, scale, expected = _judge(emulation, sample, tolerance, generator)
+        if expected <= tolerance:
             break
-        if emulation.transfers + batch + _CHECKS > max_runs:
+        if emulation.transfers + batch + 2 * _CHECKS > max_runs:
             raise FisherBiasError(
                 f"After {emulation.transfers} CAMB runs the surrogate's error in χ² is {scatter:.2g}, above the "
                 f"tolerance of {tolerance:g}. Raise `max_runs`, or narrow the widest priors."
             )
-    training = Training(sampler.transport, scatter, scatter / own, edge, emulation.transfers)
+        # Where the baseline is of little help, the runs must grow as the terms of a polynomial do.
+        batch = 2 * min(batch, emulation.transfers // 4 + 1)
+        if expected > _REDRAW:
+            sample = sampler.sample(_MAPPED)
+    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers, modes.starts, len(modes.minima))
     if file:
-        guide = {f"guide_{key}": array for key, array in training.transport.arrays.items()}
-        emulation.save(file, tolerance=tolerance, **guide, **{key: getattr(training, key) for key in _NUMBERS})
+        arrays = {f"guide_{key}": array for key, array in training.guide.arrays.items()}
+        emulation.save(file, tolerance=tolerance, **arrays, **{key: getattr(training, key) for key in _NUMBERS})
     return training
+
+
+def _judge(
+    emulation: Emulation, sample: Sample, tolerance: float, generator: np.random.Generator
+) -> tuple[float, float, float]:
+    """The rms error in χ² at fresh runs from the posterior, its ratio to the emulator's own uncertainty, and the error
+    that this ratio gives over the whole posterior: a few runs can miss its worst corners.
+    """
+    model, errors, own = emulation.model, list[float](), list[float]()
+    *groups, typical = np.split(model.prior.wrap(sample.draw(2 * _CHECKS + 200, generator)), [_CHECKS, 2 * _CHECKS])
+    for fresh, enough in zip(groups, (_CLEARLY, 1), strict=True):
+        overall = np.sqrt(np.mean(emulation.uncertainty(typical) ** 2))
+        own += emulation.uncertainty(fresh).tolist()
+        exact, emulated = emulation.check(fresh)
+        errors += (model.chi2_by_likelihood(emulated) - model.chi2_by_likelihood(exact)).sum(axis=1).tolist()
+        if np.isnan(errors).any():
+            raise FisherBiasError(
+                "CAMB fails inside the posterior, where a surrogate would carry on. Narrow the priors to avoid that."
+            )
+        scatter, scale = np.sqrt(np.mean(np.square(errors))), np.linalg.norm(errors) / np.linalg.norm(own)
+        expected = max(scatter, scale * overall)
+        import os
+
+        if os.environ.get("DBG"):
+            print("judge", emulation.transfers, scatter, expected, flush=True)
+        if expected <= enough * tolerance or expected > tolerance / _CLEARLY:
+            break
+    return float(scatter), float(scale), float(expected)
 
 
 def train_with(emulation: Emulation, given: Mapping[str, Any]) -> Training:

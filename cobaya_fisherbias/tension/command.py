@@ -39,6 +39,7 @@ def explain(
     rename: Mapping[str, str] | None = None,
     burn_in: float | None = None,
     blind: bool = False,
+    exact: bool = False,
     output: Prefix = None,
     force: bool = False,
     pool: Pool | None = None,
@@ -61,6 +62,7 @@ def explain(
         rename: {their name: ours}, for the sides' parameters.
         burn_in: The share of each Markov chain's rows to drop.
         blind: Show and save no absolute cosmology. Of real data, only the order of the candidates remains.
+        exact: Use CAMB alone, without the package's table or a surrogate.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
         pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
@@ -72,7 +74,7 @@ def explain(
         >>> explain("kids1000.yaml", reference={"S8": (0.832, 0.013)}).candidates[0].value  # doctest: +SKIP
     """
     sides = _read_sides(observed, shift, reference, listed(on), rename, burn_in)
-    with job(source, output, force, pool, prepare=with_feedback_under_params) as run:
+    with job(source, output, force, pool, exact=exact, prepare=with_feedback_under_params) as run:
         _check_renames(run.model, rename or {})
         extra = [*listed(candidates), *contaminations(listed(contaminated))]
         systematics = choose_systematics(run.model, listed(systematic), extra, prior or {})

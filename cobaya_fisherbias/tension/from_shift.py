@@ -160,7 +160,7 @@ def _mean_gap(frame: Frame, point: Array) -> tuple[Array, Array, Array]:
         )
     data = shifter.clean(point)
     fitted, objective = shifter.fit(data, point)[1], shifter.objective(data, centred=False)
-    sample = ImportanceSampler(objective, minimise(objective, point), model.is_cosmological, generator).sample(
+    sample = ImportanceSampler(objective, [minimise(objective, point)], model.is_cosmological, generator).sample(
         _EFFECTIVE_SAMPLES
     )
     rows = np.flatnonzero(sample.weights > _NEGLIGIBLE_WEIGHT / len(sample.weights))

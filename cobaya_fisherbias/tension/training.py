@@ -37,8 +37,8 @@ class _Trainer:
 
     def surround(self, minimum: Minimum, objective: Objective, runs_per_slow: int) -> None:
         """Train on the posterior around a minimum."""
-        transport = ImportanceSampler(objective, minimum, self.model.is_cosmological, self._generator).transport
-        pool = transport.random(_POOL, self._generator, _WIDENED)
+        proposal = ImportanceSampler(objective, [minimum], self.model.is_cosmological, self._generator).proposal
+        pool = proposal.random(_POOL, self._generator, _WIDENED)
         runs = runs_per_slow * max(1, int(self.emulation.exact.is_slow.sum()))
         teach(self.emulation, self.emulation.padded(pool), runs + runs % 2, self._generator)
 

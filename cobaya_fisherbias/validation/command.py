@@ -13,13 +13,12 @@ from ..formats.posteriors import Posterior, from_samples
 from ..inputs.loading import Source
 from ..job import Job, Prefix, job
 from ..model import Model
+from ..output.getdist_chain import save_chain
 from ..output.saved import Output
 from ..parallel import Pool
-from ..sampling.nested import NestedRun, guide_for
+from ..sampling.guides import prepare
+from ..sampling.nested import NestedRun
 from ..surrogate.emulation import Emulation
-from ..surrogate.guarded import GuardedSource
-from ..surrogate.theory import Surrogate
-from ..surrogate.training import train_with
 from ..systematics.choosing import choose_systematics
 from ..systematics.emulating import emulation_for
 from ..systematics.hypothesis import Hypothesis
@@ -37,6 +36,7 @@ def validate(
     systematic: Sequence[str] | None = None,
     samples: int = 10000,
     seed: int = 0,
+    exact: bool = False,
     output: Prefix = None,
     force: bool = False,
     pool: Pool | None = None,
@@ -48,6 +48,7 @@ def validate(
         systematic: What to invert for. By default, what the fit assumes wrongly of a mock's `truth`.
         samples: The number of effective samples.
         seed: Of the sampler and the surrogate.
+        exact: Use CAMB alone, without the package's table or a surrogate.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
         pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
@@ -58,7 +59,7 @@ def validate(
     Example:
         >>> validate("lsst_y1_ia.yaml").passed  # doctest: +SKIP
     """
-    with job(source, output, force, pool) as run:
+    with job(source, output, force, pool, exact=exact) as run:
         model, samples = run.model, count(samples, "samples", least=200)
         truth = {name: value for name, value in model.truth[0].items() if name not in model.fiducial}
         inverted_for = listed(systematic) or list(truth)
@@ -79,7 +80,7 @@ def validate(
         shifts = {
             method: {name: centre[name] - model.fiducial[name] for name in names} for method, centre in centres.items()
         }
-        inversions, scan = _invert(model, systematics, shifts, chain, emulation) if systematics else ({}, [])
+        inversions, scan = _invert(model, systematics, shifts, chain) if systematics else ({}, [])
         checks = _checks(shifts, errors, inversions.get("sampler"), truth, converged=fit.converged)
         result = Validation(
             passed=all(check["passed"] for check in checks),
@@ -101,29 +102,21 @@ def validate(
 
 def _sample(run: Job, samples: int, seed: int) -> tuple[Emulation, Posterior, dict[str, float]]:
     """Nested sampling, on the surrogate wherever there can be one."""
-    model = sampled = run.model
-    emulation, guide = Emulation(model), None
-    if emulation.active:
-        training = train_with(
-            emulation, {**Surrogate.get_defaults(), "seed": seed, **run.options_of("theory", "Surrogate")}
-        )
-        sampled, guide = model.on(GuardedSource(emulation, training)), training.transport
-    elif not model.is_heavy:
-        guide = guide_for(model)
-    outcome = NestedRun(sampled, guide, seed=seed).run(n_eff=samples)
+    model, prepared = run.model, prepare(run.model, {"seed": seed, **run.options_of("theory", "Surrogate")})
+    emulation, outcome = prepared.emulation, NestedRun(prepared.model, prepared.guide, seed=seed).run(n_eff=samples)
     derived = list(model.cobaya.parameterization.derived_params())
-    table = np.hstack([outcome.points, outcome.blobs[:, outcome.blobs.shape[1] - len(derived) :]])
+    table = np.hstack([outcome.points, outcome.derived])
     names = [*run.model.names, *derived]
     chain = from_samples("nested sampling", names, table, outcome.weights, {name: name for name in names})
     return emulation, chain, outcome.summary
 
 
 def _invert(
-    model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior, sampled_on: Emulation
+    model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior
 ) -> tuple[dict[str, Any], list[Any]]:
     emulation, names = emulation_for(model, systematics), list(shifts["best_fit"])
-    if emulation.active and sampled_on.active:
-        emulation.source.adopt(sampled_on.source)
+    if emulation.active:
+        emulation.recall()
     sides = {
         "best_fit": Sides(shift=shifts["best_fit"]),
         "fisher": Sides(shift=shifts["fisher"]),
@@ -181,10 +174,8 @@ def _save(files: Output, result: Validation, chain: Posterior) -> None:
     from .figures import plot_methods, plot_scan
 
     assert chain.samples is not None and chain.weights is not None
-    table = np.column_stack([chain.weights, 0 * chain.weights, chain.samples])
-    files.save("txt", lambda path: np.savetxt(path, table, fmt="%.8g"))
-    files.save_text("paramnames", "".join(f"{name}\n" for name in chain.names))
-    files.save_text("properties.ini", "sampler = nested\nburn_removed = T\n")
+    columns = dict(zip(chain.names, chain.samples.T, strict=True))
+    save_chain(files, chain.weights, 0 * chain.weights, columns, result.fit)
     files.save("png", lambda path: plot_methods(path, result, chain))
     if result.scan:
         files.save("scan.png", lambda path: plot_scan(path, result))

@@ -21,6 +21,7 @@ def reweight(
     *,
     points: int = 50,
     seed: int = 0,
+    exact: bool = False,
     output: Prefix = None,
     force: bool = False,
     pool: Pool | None = None,
@@ -34,6 +35,7 @@ def reweight(
         chain: The prefix of the chain's files.
         points: The number of exact runs.
         seed: Of the choice of rows.
+        exact: This command always uses CAMB alone.
         output: The prefix of the files to save, in place of the input's own. False saves nothing.
         force: Overwrite results from other inputs.
         pool: Runs the theory code in place of forked workers. Any object with a `map` will do.
@@ -48,7 +50,7 @@ def reweight(
         raise FisherBiasError(f"There is no chain '{chain}'. Give the prefix of its files, as under `output:`.")
     samples = read_chain(Path(chain).expanduser())
     size = count(points, "points", least=5, most=int(np.count_nonzero(samples.weights)))
-    with job(source, output, force, pool) as run:
+    with job(source, output, force, pool, exact=exact) as run:
         model = run.model
         if samples.chi2 is None or (missing := [name for name in model.names if name not in samples.names]):
             lacks = "chi2" if samples.chi2 is None else ", ".join(missing)

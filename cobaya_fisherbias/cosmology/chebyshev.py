@@ -1,0 +1,34 @@
+"""Smooth functions of one variable, held by their values on Chebyshev-Lobatto nodes."""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from ..arrays import Array
+
+
+class Nodes:
+    """`size` nodes `x` that rise from `low` to `high`. Each matrix acts on a function's values there."""
+
+    def __init__(self, low: float, high: float, size: int):
+        self.low, self.high, self.size = low, high, size
+        self._half, unit = (high - low) / 2, chebyshev.chebpts2(size)
+        self.x = low + self._half * (unit + 1)
+        self.to_coefficients = np.linalg.inv(chebyshev.chebvander(unit, size - 1))
+
+    def polynomials(self, x: Array) -> Array:
+        """T_0, T_1, ... at `x`, shape (*x, size). Beyond the two ends they keep their values there."""
+        unit = np.minimum(np.maximum((x - self.low) / self._half - 1, -1), 1)
+        return np.cos(np.arccos(unit)[..., None] * np.arange(self.size))
+
+    def values_at(self, x: Array) -> Array:
+        """The matrix (x, nodes) that interpolates."""
+        return self.polynomials(x) @ self.to_coefficients
+
+    def derivative(self) -> Array:
+        """The matrix (nodes, nodes) that differentiates."""
+        return self.polynomials(self.x)[:, :-1] @ chebyshev.chebder(self.to_coefficients) / self._half
+
+    def integral(self) -> Array:
+        """The matrix (nodes, nodes) that integrates from `low` on."""
+        series = chebyshev.chebint(self.to_coefficients, lbnd=-1, scl=self._half)
+        return chebyshev.chebvander(chebyshev.chebpts2(self.size), self.size) @ series

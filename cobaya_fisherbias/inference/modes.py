@@ -1,0 +1,114 @@
+"""All the deep minima of an objective, from descents that start throughout the prior."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import FisherBiasError
+from ..parallel import parallel_map
+from .least_squares import Minimum, Objective, minimise
+from .prior import Prior
+from .region import fixed_points
+
+# In χ² above the best. A mode this far down holds a thousandth of the posterior if it is 20 times as wide.
+DEEPEST = 20.0
+MOST_STARTS = 64
+_AT_A_TIME = 4  # not the number of cores, on which no result may depend
+# The search ends once the basins that it has not seen are expected to fill less than this share of the prior.
+_UNSEEN = 0.17
+_ROUGH, _ROUGH_ITERATIONS = 0.02, 60  # the gain in χ² at which a descent ends, and its most steps
+_SAME = 1.0  # in χ²: two points that are this near, or have no higher pass between them, belong to one mode
+_INSIDE = 0.9  # of a flat prior's width: models often fail at its very ends
+
+
+class Modes(NamedTuple):
+    """The distinct `minima`, from the best on, that descents from so many `starts` have found."""
+
+    minima: list[Minimum]
+    starts: int
+
+
+def find_modes(objective: Objective, first: Minimum, least: int, most: int = MOST_STARTS) -> Modes:
+    """The minima within `DEEPEST` of the best, from `least` to `most` starts, of which one has led to `first`.
+
+    With w modes from n starts, the unseen share is w(w + 1)/n(n − 1) (Boender & Rinnooy Kan 1987).
+    """
+    starts, minima, tried = _starts(objective.prior, first.x)[: most - 1], [first], 1
+    while len(starts) and (tried < max(least, 2) or len(minima) * (len(minima) + 1) > _UNSEEN * tried * (tried - 1)):
+        now, starts = np.split(starts, [max(least - tried, _AT_A_TIME)])
+        ends = parallel_map(partial(_descend, objective, known=minima), list(now), "Other starts")
+        minima, tried = distinct(objective, [*minima, *filter(None, ends)]), tried + len(now)
+    return Modes(minima, tried)
+
+
+def distinct(objective: Objective, minima: Sequence[Minimum]) -> list[Minimum]:
+    """The lowest of each mode among `minima`, from the best on, as far as they lie within `DEEPEST`."""
+    kept: list[Minimum] = []
+    for each in sorted(minima, key=lambda each: each.value):
+        if kept and (each.value > kept[0].value + DEEPEST or not each.converged):
+            continue
+        if not any(_is_near(objective.prior, each.x, other) for other in kept) and not any(
+            _is_joined(objective, each, other) for other in kept
+        ):
+            kept.append(each)
+    return kept
+
+
+def _starts(prior: Prior, centre: Array) -> Array:
+    """Points that fill the prior, the same on every call. A Gaussian prior has one mode, and is left at `centre`."""
+    unit = _INSIDE * (fixed_points(4 * MOST_STARTS, len(centre)) - 0.5)
+    is_boxed = np.isfinite(prior.upper - prior.lower)
+    with np.errstate(invalid="ignore"):
+        points = np.where(is_boxed, (prior.lower + prior.upper) / 2 + unit * (prior.upper - prior.lower), 0)
+    points = np.where(is_boxed, points, np.clip(prior.mean + unit * prior.width, prior.lower, prior.upper))
+    is_held = np.isfinite(prior.sigma) & np.isinf(prior.sigma).any()
+    points = np.where(is_held, centre, points)
+    return points[prior.region.contains(points)]
+
+
+def _descend(objective: Objective, start: Array, known: Sequence[Minimum]) -> Minimum | None:
+    """The minimum below `start`; None if the model fails there, or if it is one of those `known`."""
+
+    def has_arrived(found: Minimum) -> bool:
+        return any(found.value > each.value and _is_near(objective.prior, found.x, each) for each in known)
+
+    try:
+        found = minimise(objective, start, tolerance=_ROUGH, max_iterations=_ROUGH_ITERATIONS, watch=has_arrived)
+    except (FisherBiasError, np.linalg.LinAlgError):
+        return None  # a prior may reach where the model does not
+    return None if has_arrived(found) else found
+
+
+def _apart(prior: Prior, x: Array, origin: Array) -> Array:
+    """x − origin, the short way round in a periodic parameter."""
+    step, index = x - origin, prior.periodic
+    step[index] = (step[index] + (period := (prior.upper - prior.lower)[index]) / 2) % period - period / 2
+    return step
+
+
+def _is_near(prior: Prior, x: Array, minimum: Minimum) -> bool:
+    step = _apart(prior, x, minimum.x)
+    return bool(step @ minimum.precision @ step + np.sum((step / prior.spread) ** 2) < _SAME)
+
+
+def _is_joined(objective: Objective, worse: Minimum, better: Minimum) -> bool:
+    """Whether the way between two minima, however curved, stays within `_SAME` of the worse one where it is halved."""
+    prior = objective.prior
+    step = _apart(prior, worse.x, better.x)
+    middle = prior.wrap(better.x + step / 2)
+    if not np.isfinite(objective.evaluate(middle[None])[1][0]):
+        return False
+    # A stiff residual keeps the search in the plane that halves the way.
+    normal = 100 * step / prior.width**2 / np.sum((step / prior.width) ** 2)
+
+    def residuals(points: Array) -> Array:
+        return np.column_stack([objective.residuals(points), (points - middle) @ normal])
+
+    def is_low(found: Minimum) -> bool:
+        return found.value < worse.value + _SAME
+
+    return is_low(minimise(replace(objective, residuals=residuals), middle, tolerance=_SAME / 10, watch=is_low))

@@ -1,0 +1,92 @@
+"""Forecasts and fits on the surrogate against `exact=True`, at random fiducial points and beyond the table."""
+
+import time
+
+import numpy as np
+from inputs import example, flat, run_parts
+from tabulate import tabulate
+
+import cobaya_fisherbias as fb
+from cobaya_fisherbias.surrogate.memory import forget
+
+NON_LINEAR = ("takahashi", "mead2016", "mead2020_feedback")
+SPLITTINGS = ({}, {"num_massive_neutrinos": 3}, {"neutrino_hierarchy": "normal"}, {"neutrino_hierarchy": "inverted"})
+SURVEYS = ("lsst_y1_3x2pt", "roman_fourier", "lsst_y10_3x2pt", "lsst_y1_ia")
+
+
+def at_random(seed):
+    """A mock with a wrong assumption, whose cosmology is drawn far from the usual one, and all fitted."""
+    generator = np.random.default_rng(seed)
+
+    def drawn(low, first, last, high, **more):
+        return flat(low, generator.uniform(first, last), high, **more)
+
+    params = {
+        "omegam": drawn(0.1, 0.24, 0.4, 0.9, drop=True),
+        "omegab": drawn(0.02, 0.04, 0.06, 0.08, drop=True),
+        "H0": drawn(50, 62, 78, 95),
+        "ns": drawn(0.85, 0.92, 1.0, 1.1),
+        "As_1e9": drawn(0.5, 1.6, 2.8, 5, drop=True),
+        "mnu": drawn(0.0, 0.11, 0.45, 0.8),
+        "w": drawn(-2, -1.3, -0.75, -0.4),
+        "wa": drawn(-2, -0.8, 0.25, 0.39),
+        "omk": drawn(-0.25, -0.05, 0.05, 0.25),
+    }
+    survey = SURVEYS[seed % 4]
+    info = example(survey, params, truth={"stretch_2": 1.02})
+    settings = {"halofit_version": NON_LINEAR[seed % 3], "dark_energy_model": "ppf", **SPLITTINGS[seed // 5 % 4]}
+    info["theory"] = {"camb": {"extra_args": settings}}
+    return f"{survey}, {NON_LINEAR[seed % 3]}", info
+
+
+def timed(command, info, **settings):
+    forget()
+    start = time.perf_counter()
+    return command(info, **settings), time.perf_counter() - start
+
+
+def largest(ours, exact, sigma):
+    return max(abs(ours[name] - exact[name]) / sigma[name] for name in exact if sigma[name])
+
+
+def compare(cases):
+    rows = []
+    for label, info in cases:
+        (ours, seconds), (exact, exact_seconds) = (timed(fb.forecast, info, exact=each) for each in (False, True))
+        fit = timed(fb.fit, info)[0]
+        # A fit on CAMB alone that began at our answer could stop there for its noise, so it begins at the refs too.
+        exact_fit = timed(fb.fit, info, exact=True)[0]
+        rows.append(
+            [
+                label,
+                f"{largest(ours.sigma, exact.sigma, exact.sigma):.2%}",
+                f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
+                f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
+                f"{largest(fit.sigma, exact_fit.sigma, exact_fit.sigma):.2%}",
+                f"{ours.camb_check['runs']}, {fit.camb_check['runs']}",
+                f"{seconds:.1f}, {exact_seconds:.1f}",
+            ]
+        )
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ["case", "errors", "biases/σ", "fits/σ", "fits' errors", "runs: forecast, fit", "seconds: ours, exact"]
+    print(tabulate(rows, header, "github", disable_numparse=True))
+
+
+def random_points():
+    """Twenty fiducial points in mν, curvature, w0-wa and three non-linear models."""
+    compare(map(at_random, range(20)))
+
+
+def beyond_the_table():
+    """N_eff free, and an early dark energy."""
+    truth = {"truth": {"stretch_2": 1.02}}
+    early = example("lsst_y1_3x2pt", {"fde_zc": flat(0.001, 0.08, 0.3)}, **truth)
+    axion = {"dark_energy_model": "AxionEffectiveFluid", "w_n": 0.5, "zc": 3500, "theta_i": 2.8}
+    early["theory"]["camb"]["extra_args"] |= axion
+    for name in ("w", "wa"):
+        early["params"].pop(name, None)
+    compare([("N_eff", example("roman_fourier", {"nnu": flat(1.5, 3.3, 6)}, **truth)), ("early dark energy", early)])
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, [random_points, beyond_the_table])
