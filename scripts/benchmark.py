@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from inputs import FILES, TWO_POINT, data_path, example, flat, on_surrogate, published, run_parts
+from inputs import FILES, TWO_POINT, case, data_path, example, flat, on_surrogate, published, run_parts
 from tabulate import tabulate
 
 import yaml
@@ -19,6 +19,7 @@ PROGRAMS = {
     "fisherbias": "cobaya_fisherbias.cli:main",
     "cobaya-run": "cobaya.run:run_script",
     "python": "benchmark:in_python",
+    "again": "benchmark:in_turn",
 }
 BARE_CAMB = """
 import camb, timeit
@@ -55,6 +56,8 @@ def measure(info, command, folder):
     seconds = time.perf_counter() - start
     if status:
         raise SystemExit(f"{command} failed:\n{(folder / 'printed').read_text()}")
+    if program == "again":
+        seconds = float((folder / "seconds").read_text())
     spent = defaultdict(list)
     for kind, value in map(str.split, log.read_text().splitlines()):
         spent[kind].append(float(value))
@@ -73,7 +76,7 @@ def report(jobs):
                     name,
                     " ".join(command.split()[:2]).removesuffix(" -o"),
                     f"{seconds:.1f}",
-                    f"{seconds / unit:.0f}",
+                    f"{seconds / unit:.1f}",
                     transfers,
                     f"{outside:.0%}",
                     f"{memory:.2f}",
@@ -163,11 +166,56 @@ def sizes():
     report([(name, info, "fisherbias forecast") for name, info in jobs])
 
 
+def in_turn():
+    """The job `again forecast INPUT`: a forecast, and then others of changed surveys. The slowest of those is timed."""
+    import cobaya_fisherbias
+
+    info = yaml.safe_load(Path(sys.argv[2]).read_text())
+    cobaya_fisherbias.forecast(info)
+    survey, seconds = info["likelihood"][TWO_POINT]["survey"], []
+    for change in (
+        {"area_deg2": 9000},
+        {"n_source": 18, "source": {"z0": 0.1}},
+        {"source": {"bins": 7}, "ell": {"bins": 12}},
+    ):
+        info["likelihood"][TWO_POINT]["survey"] = survey | change
+        start = time.perf_counter()
+        cobaya_fisherbias.forecast(info)
+        seconds.append(time.perf_counter() - start)
+    Path("seconds").write_text(str(max(seconds)))
+
+
+def with_s8_prior(info):
+    """The input with a Gaussian prior on the derived S8, as a likelihood."""
+    prior = {"external": "lambda _self: -0.5 * ((_self.provider.get_param('sigma8') * "}
+    prior["external"] += "(_self.provider.get_param('omegam') / 0.3) ** 0.5 - 0.832) / 0.013) ** 2"
+    return info | {"likelihood": info["likelihood"] | {"S8": prior | {"requires": ["sigma8", "omegam"]}}}
+
+
+def fits():
+    """Fits of published data, and further forecasts in one process."""
+    jobs = [("LSST Y10, another area, depth or binning", example("lsst_y10_3x2pt"), "again forecast")]
+    if HAS_DATA:
+        jobs += [
+            ("Roman", roman(), "fisherbias fit"),
+            ("KiDS-1000", published("kids1000"), "fisherbias fit"),
+            ("KiDS-1000, with a prior on S8", with_s8_prior(published("kids1000")), "fisherbias fit"),
+            ("DECADE, TATT", case("decade_ngc"), "fisherbias fit"),
+        ]
+    report(jobs)
+
+
 def sampling():
-    """Posteriors from nothing."""
+    """Posteriors from nothing, with 5,000 effective samples; `validate` takes 10,000."""
     jobs = [(name, example(name), f"fisherbias validate -o {name}") for name in ("lsst_y1_ia", "lsst_y1_baryons")]
-    report([*jobs, ("Roman, 5,000 effective samples", on_surrogate(roman(), "posterior", 5000), "cobaya-run")])
+    jobs += [("Roman", roman(), "fisherbias sample"), ("Roman", on_surrogate(roman(), "posterior", 5000), "cobaya-run")]
+    if HAS_DATA:
+        jobs += [
+            ("KiDS-1000", published("kids1000"), "fisherbias sample"),
+            ("DES Y3, TATT", case("des_y3"), "fisherbias sample"),
+        ]
+    report(jobs)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [model, commands, sizes, sampling])
+    run_parts(__doc__, [model, commands, sizes, fits, sampling])

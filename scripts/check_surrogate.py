@@ -14,8 +14,11 @@ SPLITTINGS = ({}, {"num_massive_neutrinos": 3}, {"neutrino_hierarchy": "normal"}
 SURVEYS = ("lsst_y1_3x2pt", "roman_fourier", "lsst_y10_3x2pt", "lsst_y1_ia")
 
 
-def at_random(seed):
-    """A mock with a wrong assumption, whose cosmology is drawn far from the usual one, and all fitted."""
+def at_random(seed, *, all_fitted):
+    """A mock with a wrong assumption, whose cosmology is drawn far from the usual one.
+
+    Unless `all_fitted`, it fits the parameters that its example fits.
+    """
     generator = np.random.default_rng(seed)
 
     def drawn(low, first, last, high, **more):
@@ -33,6 +36,9 @@ def at_random(seed):
         "omk": drawn(-0.25, -0.05, 0.05, 0.25),
     }
     survey = SURVEYS[seed % 4]
+    fitted = {name for name, given in example(survey)["params"].items() if "prior" in str(given)}
+    for name in () if all_fitted else params.keys() - fitted:
+        params[name] = {"value": params[name]["ref"], "drop": params[name].get("drop", False)}
     info = example(survey, params, truth={"stretch_2": 1.02})
     settings = {"halofit_version": NON_LINEAR[seed % 3], "dark_energy_model": "ppf", **SPLITTINGS[seed // 5 % 4]}
     info["theory"] = {"camb": {"extra_args": settings}}
@@ -49,6 +55,14 @@ def largest(ours, exact, sigma):
     return max(abs(ours[name] - exact[name]) / sigma[name] for name in exact if sigma[name])
 
 
+def against_itself(info, exact):
+    """How far the exact errors move with steps that are 1.5 times as long."""
+    try:
+        return f"{largest(fb.forecast(info, exact=True, step_scale=1.5).sigma, exact.sigma, exact.sigma):.2%}"
+    except fb.FisherBiasError:
+        return "diverges"
+
+
 def compare(cases):
     rows = []
     for label, info in cases:
@@ -60,6 +74,7 @@ def compare(cases):
             [
                 label,
                 f"{largest(ours.sigma, exact.sigma, exact.sigma):.2%}",
+                against_itself(info, exact),
                 f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
                 f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
                 f"{largest(fit.sigma, exact_fit.sigma, exact_fit.sigma):.2%}",
@@ -68,13 +83,27 @@ def compare(cases):
             ]
         )
         print(*rows[-1], sep=" | ", flush=True)
-    header = ["case", "errors", "biases/σ", "fits/σ", "fits' errors", "runs: forecast, fit", "seconds: ours, exact"]
+    header = [
+        "case",
+        "errors",
+        "exact, other steps",
+        "biases/σ",
+        "fits/σ",
+        "fits' errors",
+        "runs: forecast, fit",
+        "seconds: ours, exact",
+    ]
     print(tabulate(rows, header, "github", disable_numparse=True))
 
 
 def random_points():
     """Twenty fiducial points in mν, curvature, w0-wa and three non-linear models."""
-    compare(map(at_random, range(20)))
+    compare(at_random(seed, all_fitted=False) for seed in range(20))
+
+
+def all_fitted():
+    """The same with all nine cosmological parameters fitted. CAMB's own noise then shows in the exact errors."""
+    compare(at_random(seed, all_fitted=True) for seed in range(20))
 
 
 def beyond_the_table():
@@ -89,4 +118,4 @@ def beyond_the_table():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [random_points, beyond_the_table])
+    run_parts(__doc__, [random_points, all_fitted, beyond_the_table])

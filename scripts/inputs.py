@@ -44,6 +44,15 @@ def published(name, **options):
     return with_dc1(name, path, **options) if "roman" in name else example(name, data=path, **options)
 
 
+def case(name):
+    """An input from the folder `cases` of the reference data."""
+    folder = Path(data_path("cases")).parent.parent
+    info = yaml_load_file(str(folder / "cases" / f"{name}.yaml"))
+    for like in info["likelihood"].values():
+        like.update({key: str(folder / like[key]) for key in ("data", "cuts") if isinstance(like.get(key), str)})
+    return info
+
+
 def flat(low, ref, high, **more):
     return {"prior": {"min": low, "max": high}, "ref": ref, **more}
 

@@ -21,7 +21,9 @@ _FIRST_K, _K_STEP = 0.008, 0.42
 _FINER, _LN_X = 14, (-14.0, 18.0)
 _LN_C = np.arange(-0.5, 6, 0.05)
 # In ln D. No halo forms in the future, and this rounds off that corner, which would be a kink at each mass node.
-_ROUNDED = 0.035
+_ROUNDED = 0.04
+# The ringing of a halo's edge fades at this k r_vir. It averages out over the masses there, but not over our few.
+_RINGING = 16.0
 
 
 @cache
@@ -30,7 +32,9 @@ def _profiles(count: int) -> Array:
     c = np.exp(_LN_C)[:, None]
     x = np.exp(np.arange(*_LN_X, _K_STEP / _FINER)) / c
     (sine, cosine), (outer_sine, outer_cosine) = sici(x), sici((1 + c) * x)
-    profile = np.sin(x) * (outer_sine - sine) + np.cos(x) * (outer_cosine - cosine) - np.sin(c * x) / ((1 + c) * x)
+    endless = np.sin(x) * (np.pi / 2 - sine) - np.cos(x) * cosine
+    edge = np.sin(x) * (outer_sine - np.pi / 2) + np.cos(x) * outer_cosine - np.sin(c * x) / ((1 + c) * x)
+    profile = endless + edge * np.exp(-(np.minimum(c * x / _RINGING, 3) ** 4))
     profile /= np.log1p(c) - c / (1 + c)
     return sliding_window_view(profile, (count - 1) * _FINER + 1, axis=1)[:, :, ::_FINER]
 
@@ -48,11 +52,18 @@ def _profile(ln_radius: Array, ln_concentration: Array, count: int) -> Array:
     table = _profiles(count)
     along_c = np.clip((ln_concentration - _LN_C[0]) / (_LN_C[1] - _LN_C[0]), 0, table.shape[0] - 1.001)
     along_x = np.clip((ln_radius + np.log(_FIRST_K) - _LN_X[0]) * (_FINER / _K_STEP), 0, table.shape[1] - 1.001)
-    i, j = along_c.astype(np.intp), along_x.astype(np.intp)
+    # A universe that fails has NaN here, which must reach the result and not the indices.
+    i, j = (np.fmax(along, 0).astype(np.intp) for along in (along_c, along_x))
     s, t = along_c - i, along_x - j
     corners = table[i[..., None] + [0, 0, 1, 1], j[..., None] + [0, 1, 0, 1]]
     weights = np.stack([(1 - s) * (1 - t), (1 - s) * t, s * (1 - t), s * t], axis=-1)
     return (weights[..., None, :] @ corners)[..., 0, :]
+
+
+def _rounded_ramp(x: Array) -> Array:
+    """max(x, 0) with a round corner. Of two roundings, each takes away the area that the other adds."""
+    narrow, wide = (width * np.log1p(np.exp(-np.abs(x) / width)) for width in (_ROUNDED, 2**0.5 * _ROUNDED))
+    return np.maximum(x, 0) + 2 * narrow - wide
 
 
 class Haloes:
@@ -64,7 +75,7 @@ class Haloes:
 
     def __init__(self, linear: LinearPower, collapse: Callable[[Array], Array], overdensity: Array):
         variance, slope = top_hat_variance(linear.cold_power)
-        self.sigma8, ln_sigma = linear.sigma8_of(variance), np.log(variance) / 2
+        self.sigma8, ln_sigma = linear.sigma8_of(linear.cold_power), np.log(variance) / 2
         ln_threshold = np.log(collapse(self.sigma8))
         self.n_eff = -3 - Crossing(ln_sigma, ln_threshold)(slope)
         self._ln_height = ln_threshold - ln_sigma[:, :, HUNDREDTH:]
@@ -76,7 +87,7 @@ class Haloes:
         multiplicity = 0.21616 * (1 + q**-0.3) * np.exp(self._ln_height - q / 2)
         self._weights = multiplicity * slope[:, :, HUNDREDTH:] * (-LN_R_STEP / 2 * _VOLUMES)
         # Bullock et al. 2001 (arXiv:astro-ph/9908159): a halo forms when a hundredth of its mass collapses.
-        earlier = _ROUNDED * np.logaddexp(0, (ln_sigma[:, :, :-HUNDREDTH] - ln_threshold) / _ROUNDED)
+        earlier = _rounded_ramp(ln_sigma[:, :, :-HUNDREDTH] - ln_threshold)
         formed = linear.growth.ln_scale_factor(linear.ln_growth[:, :, None] - earlier)
         self._ln_age = np.log(linear.times.a)[:, None] - formed
 

@@ -96,7 +96,9 @@ class _Mead2020:
         universes, haloes, size, z = self._linear.universes, self._haloes, self._size, self._linear.times.z[:, None]
         heat, baryons = universes.HMCode_logT_AGN[:, None] - 7.8, (universes.ombh2 / universes.ommh2)[:, None]
         concentration = (3.44 - 0.496 * heat) * 10 ** (z * (-0.0671 - 0.0371 * heat))
-        stars = np.minimum((0.0201 - 0.0030 * heat) * 10 ** (z * (0.409 + 0.0224 * heat)), baryons)
+        stars = (0.0201 - 0.0030 * heat) * 10 ** (z * (0.409 + 0.0224 * heat))
+        # They reach the baryons' share near z = 2. A sharp corner there would ring through the interpolation in time.
+        stars /= (1 + (stars / baryons) ** 4) ** 0.25
         heavy = np.square(haloes.mass / 10 ** (13.87 + 1.81 * heat + z * (-0.108 + 0.195 * heat)))
         diffuse = self._cold - baryons + (baryons - stars) * heavy / (1 + heavy)
         with_baryons = haloes.power(size, concentration * self._memory, diffuse=diffuse, central=stars)

@@ -10,12 +10,13 @@ from .expansion import Growth, to_redshifts
 from .grids import LN_K_STEP
 from .transfer import smooth_response, tabulated_ratio
 from .universes import Universes
-from .variances import K, at_radius, top_hat_variance
+from .variances import K, sphere_weights
 
 # Where baryons outweigh dark matter the transfer function passes through zero. This keeps its logarithm finite.
 _LEAST_RATIO = 1e-3
-# Neutrinos of mass m follow matter below k = this × (m/eV) √(ω_m a)/Mpc (Ringwald & Wong 2004, arXiv:hep-ph/0408241).
-_FREE_STREAMING = 0.82
+# Neutrinos of mass m follow matter below k = this × (m/eV) √(ω_m a)/Mpc, in the form of Ringwald & Wong 2004
+# (arXiv:hep-ph/0408241). The number is fitted to CAMB's.
+_FREE_STREAMING = 1.22
 _WIGGLE_WIDTH = 0.25  # in ln k, of the Gaussian that smooths the oscillations away (Mead et al. 2021, appendix A)
 
 
@@ -40,16 +41,17 @@ class LinearPower:
         self._ratio = np.square(tabulated_ratio(K, universes, self.ln_growth)) + _LEAST_RATIO**2
         self.power = self._ratio * (primordial * smooth_response(K, universes) ** 2)[:, None]
         self.power *= np.exp(2 * self.ln_growth)[:, :, None]
-        self.sigma8 = self.sigma8_of(top_hat_variance(self.power)[0])
+        self._sigma8_weights = sphere_weights(8 / universes.h)
+        self.sigma8 = self.sigma8_of(self.power)
         self.amplitude = universes.As
         if np.isfinite(universes.sigma8).all():
             factor = universes.sigma8[:, None] / self.sigma8[:, :1]
             self.power *= factor**2
             self.sigma8, self.amplitude = self.sigma8 * factor, universes.As * factor[:, 0] ** 2
 
-    def sigma8_of(self, variance: Array) -> Array:
-        """σ at 8 Mpc/h, shape (batch, times, 1), from σ² at the `RADII`."""
-        return np.exp(at_radius(np.log(variance), 8 / self.universes.h) / 2)
+    def sigma8_of(self, power: Array) -> Array:
+        """σ at 8 Mpc/h, shape (batch, times, 1), of a Δ² in the shape of `power`."""
+        return np.sqrt(power @ self._sigma8_weights[:, :, None])
 
     @cached_property
     def cold_power(self) -> Array:

@@ -17,7 +17,20 @@ RADII = 0.002 * np.exp(LN_R_STEP * np.arange(42))  # Mpc, up to 70
 
 def top_hat(x: Array) -> Array:
     """The Fourier transform of a uniform sphere, 3 j₁(x)/x."""
-    return 3 * spherical_jn(1, x) / x
+    return np.where(x < 0.01, 1 - x * x / 10, 3 * (np.sin(x) - x * np.cos(x)) / (x * x * x))
+
+
+def sphere_weights(radius: Array) -> Array:
+    """The weights (batch, `K`) that turn Δ² into σ² in spheres of one `radius` (batch, 1) in Mpc each."""
+    x = K * radius
+    # Our nodes do not resolve the window's oscillations there, and their mean keeps the result smooth.
+    share = np.exp(-np.square(np.square(np.minimum(x / 40, 3))))
+    return LN_K_STEP * (share * np.square(top_hat(x)) + (1 - share) * 4.5 / np.square(np.square(x) + 1))
+
+
+def _integrals(power: Array, weights: Array) -> Array:
+    """Δ² of shape (..., `K`) times `weights` (`K`, any), as one product."""
+    return (power.reshape(-1, len(K)) @ weights).reshape(*power.shape[:-1], -1)
 
 
 @cache
@@ -28,8 +41,8 @@ def _top_hat_weights() -> Array:
 
 def top_hat_variance(power: Array) -> tuple[Array, Array]:
     """σ² and d ln σ²/d ln R in spheres of the `RADII`, each (..., radii), from Δ² = k³P/2π² of shape (..., `K`)."""
-    variance, change = np.split(power @ _top_hat_weights(), 2, axis=-1)
-    return variance, change / variance
+    both = _integrals(power, _top_hat_weights())
+    return both[..., : len(RADII)], both[..., len(RADII) :] / both[..., : len(RADII)]
 
 
 @cache
@@ -42,7 +55,9 @@ def _gaussian_weights() -> Array:
 
 def gaussian_variance(power: Array) -> tuple[Array, Array, Array]:
     """σ² under the filter exp(−k²R²) at the `RADII`, and the first two derivatives of ln σ² by ln R."""
-    variance, second, fourth = np.split(power @ _gaussian_weights(), 3, axis=-1)
+    variance, second, fourth = np.moveaxis(
+        _integrals(power, _gaussian_weights()).reshape(*power.shape[:-1], 3, -1), -2, 0
+    )
     slope = -2 * second / variance
     return variance, slope, 4 * (fourth - second) / variance - slope**2
 
@@ -65,17 +80,3 @@ class Crossing:
 
     def __call__(self, table: Array) -> Array:
         return np.sum(table.take(self._index if table.ndim == 1 else self._flat) * self._weights, -1, keepdims=True)
-
-
-def at_radius(table: Array, radius: Array) -> Array:
-    """A smooth `table` (batch, times, radii) at one `radius` (batch, 1) in Mpc each, shape (batch, times, 1)."""
-    position = np.log(radius / RADII[0]) / LN_R_STEP
-    node = np.minimum(np.maximum(position.astype(np.intp), 2), len(RADII) - 4)
-    powers = (position - node) ** np.arange(6)
-    weights = np.zeros((len(table), len(RADII)))
-    np.put_along_axis(weights, node + np.arange(-2, 4), powers @ _QUINTIC, axis=1)
-    return table @ weights[:, :, None]
-
-
-# σ8 comes from these, and its slope must be right to a part in a thousand.
-_QUINTIC = np.linalg.inv(np.vander(np.arange(-2.0, 4), increasing=True))

@@ -18,7 +18,7 @@ def approach(emulation: Emulation, objective: Objective, start: Array, *, enough
         (point,) = emulation.padded(best.x[None])
         if emulation.knows(point):
             break
-        emulation.learn(np.vstack([point, emulation.across_unknown(point)]))
+        emulation.learn(np.vstack([point, emulation.stencil(point)]))
         before = objective.evaluate(best.x[None])[1][0]
         best = minimise(objective, best.x, tolerance=enough / 30, max_iterations=40)
         if before - best.value < enough:

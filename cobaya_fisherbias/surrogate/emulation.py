@@ -20,9 +20,10 @@ from .memory import Memory
 from .source import EmulatedSource
 
 FORMAT_VERSION = 2
-# In the emulator's units, to either side: short enough for a slope, and long enough to stand out of CAMB's noise.
-_UNKNOWN_STEP = 0.03
-_KNOWN_PLACE = 0.003  # in those units
+# In the emulator's units. The baseline's remainder is straight over a long step, which keeps CAMB's noise out of its
+# slopes. Beyond the table's reach it holds whole baryon oscillations, and needs short steps to both sides.
+_LONG_STEP, _SHORT_STEP = 0.15, 0.025
+_KNOWN_PLACE = 0.003  # a run so near to another teaches only that noise
 
 
 class Emulation:
@@ -30,7 +31,7 @@ class Emulation:
 
     The first exact run is `at` a point of `exact` that is called `what`, by default the refs. Where a surrogate is
     impossible, pointless or not wanted, `active` is false and the two are one. `transfers` counts the runs of CAMB
-    that it has learnt.
+    that it has learnt. It `is_beyond_table` if the baseline does not know this physics.
     """
 
     def __init__(self, model: Model, free: Sequence[str] = (), *, at: Array | None = None, what: str = "the refs"):
@@ -56,30 +57,41 @@ class Emulation:
         (solution,) = self.exact.evaluate(centre[None], with_solutions=True).solutions
         assert solution is not None and solution.products is not None
         assumed = theories.assumed(self.exact.inputs(centre))
-        self._source = source = EmulatedSource(theories, varying, assumed, solution.products)
+        self._source = source = EmulatedSource(theories, self._spans(centre, varying), assumed, solution.products)
         job = digest([self.model.fingerprint, self.exact.names, centre])
         self._memory = Memory(job, settings_of(theories.camb), assumed, varying, source.layout)
         self.learn(centre[None])
         if not source.runs:
             self._source = None  # the baseline has no such universe, and CAMB has
         else:
-            self.learn(self.across_unknown(centre))
+            self.is_beyond_table = source.is_beyond_table()
+            self.learn(self.stencil(centre))
 
-    def across_unknown(self, centre: Array) -> Array:
-        """Points to both sides along the coordinates of which the baseline knows nothing, where the prior has room."""
-        prior, unknown = self.exact.prior, np.compress(self.source.mean.is_unknown, list(self.source.defaults))
-        moves = np.diag(prior.width)[self.exact.structure.axes_moving(set(unknown))]
+    def _spans(self, centre: Array, varying: list[str]) -> dict[str, float]:
+        """How far each of CAMB's `varying` inputs moves across the priors."""
+        share, coordinates = 1e-4, self.exact.structure.coordinates
+        points = np.vstack([centre, centre + share * np.diag(self.exact.prior.width)])
+        first, *others = np.array([[each[name] for name in varying] for each in coordinates.inputs(points)])
+        return dict(zip(varying, np.nan_to_num(np.abs(others - first)).max(axis=0) / share, strict=True))
+
+    def stencil(self, centre: Array) -> Array:
+        """Beyond the table's reach, points to both sides along each cosmological coordinate; within it, none."""
+        axes = np.eye(len(centre))[self.exact.is_cosmological & self.is_beyond_table]
+        return self.stepped(centre, np.vstack([axes, -axes]))
+
+    def stepped(self, centre: Array, moves: Array) -> Array:
+        """The points that teach the slope along each of `moves`: a step away, or as far as the prior allows."""
         if not len(moves):
             return moves
-        return np.vstack([self.stepped(centre, sign * moves, _UNKNOWN_STEP) for sign in (1, -1)])
-
-    def stepped(self, centre: Array, moves: Array, length: float) -> Array:
-        """The points that lie `length` away in the emulator's units along each of `moves`, or as far as is allowed."""
-        prior = self.exact.prior
+        prior, length = self.exact.prior, _SHORT_STEP if self.is_beyond_table else _LONG_STEP
         moves = moves * (1e-4 / np.abs(moves / prior.width).max(axis=1, keepdims=True))
         start, *ends = self._coordinates(np.vstack([centre, centre + moves]))
         distances = np.nan_to_num(np.linalg.norm(ends - start, axis=1, keepdims=True), nan=np.inf)
         points = np.clip(centre + moves * length / np.maximum(distances, 1e-4 * length), prior.lower, prior.upper)
+        # A step may end where CAMB has no answer, as at w + wa > 0.
+        for _ in range(4):
+            has_failed = np.isnan(self._coordinates(points).sum(axis=1))
+            points[has_failed] = (points[has_failed] + centre) / 2
         return centre + prior.region.allowed_share(centre, points)[:, None] * (points - centre)
 
     @property

@@ -12,6 +12,7 @@ _MOST_COMPONENTS = 120
 # The outputs are far from independent. They count as this many against the prior on the length scales.
 _INDEPENDENT_OUTPUTS = 4
 _OFFSET_VARIANCE = 10.0  # against 1 for the slopes and the bends: whatever all runs share is taken as it is
+_RUNS_TO_TUNE = 6  # for each input; with fewer, noise would pass for short length scales
 _NOISE_RANGE = (1e-11, 1e-3)  # of the noise's variance over the process's
 
 
@@ -29,9 +30,12 @@ class Emulator:
         self._origin, mean = inputs.mean(axis=0), outputs.mean(axis=0)
         self._x, spread = inputs - self._origin, outputs - mean
         gram = spread @ spread.T / outputs.shape[1]
-        guess = np.append(np.zeros(inputs.shape[1]), np.log(_noise_share(self._x, gram, noise)))
-        if tune and len(inputs) > 2 * inputs.shape[1] + 2 and gram.trace() > 1e-20:
-            hyper = _tune(self._x, _typical_gram(self._x, spread, guess), guess if hyper is None else hyper, guess)
+        guess = np.append(np.zeros(inputs.shape[1]), np.log(_NOISE_RANGE[0]))
+        if gram.trace() > 1e-20 and (tune or hyper is None):
+            typical = _typical_gram(self._x, spread)
+            guess[-1] = np.log(_noise_share(self._x, typical, noise))
+            if tune and len(inputs) > _RUNS_TO_TUNE * inputs.shape[1]:
+                hyper = _tune(self._x, typical, guess if hyper is None else hyper, guess)
         self.hyper = hyper
         self._lengths, self._noise = np.split(np.exp(guess if hyper is None else hyper), [-1])
         self._factor = np.linalg.cholesky(self._covariance(self._x, self._x) + self._noise * np.eye(len(inputs)))
@@ -88,12 +92,12 @@ def _noise_share(x: Array, gram: Array, noise: float) -> float:
     return share
 
 
-def _typical_gram(x: Array, spread: Array, hyper: Array) -> Array:
+def _typical_gram(x: Array, spread: Array) -> Array:
     """The outputs' Gram matrix, with the rougher half scaled down to the rest.
 
     Some outputs have jumps, such as halofit where it sets in at high z. They would pass for noise in all.
     """
-    factor = np.linalg.cholesky(_trend(x, x) + _bends(x, x) + np.exp(hyper[-1]) * np.eye(len(x)))
+    factor = np.linalg.cholesky(_trend(x, x) + _bends(x, x) + 1e-8 * np.eye(len(x)))
     roughness = np.linalg.norm(solve_triangular(factor, spread, lower=True), axis=0)
     limit = np.median(roughness[roughness > 1e-6 * roughness.max()])
     typical = spread * (limit / np.maximum(roughness, limit))
@@ -103,7 +107,7 @@ def _typical_gram(x: Array, spread: Array, hyper: Array) -> Array:
 def _tune(x: Array, gram: Array, start: Array, centre: Array) -> Array:
     """ln(length scales) and ln(noise variance) of the highest marginal likelihood, with the amplitude profiled.
 
-    Their prior peaks at `centre`.
+    Their prior peaks at `centre`, whose noise is also the least.
     """
     size, trend = len(x), _trend(x, x)
     squares = (x.T[:, :, None] - x.T[:, None, :]) ** 2
@@ -127,5 +131,5 @@ def _tune(x: Array, gram: Array, start: Array, centre: Array) -> Array:
 
     # Where the noise drowns all curvature the loss is flat, and a descent from there would stay.
     start = min([start, centre, np.append(start[:-1], centre[-1])], key=lambda hyper: loss(hyper)[0])
-    bounds = [(-3, 3)] * x.shape[1] + [tuple(np.log(_NOISE_RANGE))]
+    bounds = [(-3, 3)] * x.shape[1] + [(centre[-1], np.log(_NOISE_RANGE[1]))]
     return minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"maxfun": 25, "ftol": 1e-4}).x

@@ -8,12 +8,14 @@ import numpy as np
 
 from ..arrays import Array
 from ..cosmology.grids import K_MIN, onto_wavenumbers, wavenumbers
+from ..cosmology.resampling import top_hat_sigma
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import C_KM_S, Cosmology
 from ..host.camb import power_key, power_reach, product_keys, product_redshifts, rows_of
 from ..parameters import standard
 
 _DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
+_SIGMA8, _FOR_SIGMA8 = ("derived", "sigma8"), (power_key(nonlinear=False), "Hubble")
 _POSITIVE = {"Hubble", "comoving_radial_distance", "angular_diameter_distance", "sigma8_z", "Omega_b", "Omega_cdm"}
 _SIGNED = {"fsigma8", "Omega_nu_massive", "angular_diameter_distance_2"}
 
@@ -50,6 +52,11 @@ class Layout:
             self.entries[key], self.size = Entry(place, z, np.sign(values) if _is_logged(key) else None), place.stop
         derived = ((key[1], entry) for key, entry in self.entries.items() if entry.z is None)
         self._derived = [(name, entry.place.start, entry.sign is not None) for name, entry in derived]
+        # CAMB's own σ8 jumps by 0.03% with its k nodes, which would spoil slopes. That of its linear power does not.
+        self._sigma8_offset: float | None = None
+        if _SIGMA8 in sample and all(key in sample and product_redshifts(camb, key)[0] == 0 for key in _FOR_SIGMA8):
+            table = self.table_of(sample)
+            self._sigma8_offset = table[self.entries[_SIGMA8].place.start] - self._ln_sigma8(table)
 
     def _on_nodes(self, key: Any, product: Any) -> Array:
         if key[0] != "Pk_grid":
@@ -60,9 +67,16 @@ class Layout:
     def table_of(self, products: Mapping[Any, Any]) -> Array:
         """The products of an exact run as a table."""
         parts = [(self._on_nodes(key, products[key]), entry.sign) for key, entry in self.entries.items()]
-        return np.concatenate(
+        table = np.concatenate(
             [np.ravel(v if sign is None else np.log(np.where(v == 0, 1, np.abs(v)))) for v, sign in parts]
         )
+        if self._sigma8_offset is not None:
+            table[self.entries[_SIGMA8].place] = self._ln_sigma8(table) + self._sigma8_offset
+        return table
+
+    def _ln_sigma8(self, table: Array) -> float:
+        ln_linear, h = table[self.entries[power_key(nonlinear=False)].place], self.product(table, "Hubble")[0]
+        return np.log(top_hat_sigma(self.k, ln_linear[None, : len(self.k)], 800 / C_KM_S / h)[0])
 
     def product(self, table: Array, key: Any) -> Any:
         """One product in the form that CAMB gives it."""

@@ -43,12 +43,12 @@ class Mean:
     """Tables in the order of `layout`, from the values of the parameters `varying`, which have CAMB's names.
 
     `settings` are all else that CAMB is given. The baseline ignores what it does not know, such as another dark
-    energy, and predicts 0 for a product that it does not know. `is_unknown` is the mask of such parameters.
+    energy, and predicts 0 for a product that it does not know. It `has_unknown` if such a parameter varies.
     """
 
     def __init__(self, layout: Layout, varying: list[str], settings: Mapping[str, Any]):
         self._layout, self._varying = layout, varying
-        self.is_unknown = np.array([name not in _KNOWN for name in varying], bool)
+        self.has_unknown = not _KNOWN.issuperset(varying)
         self._settings = {name: value for name, value in settings.items() if value is not None}
         z = next((entry.z for key, entry in layout.entries.items() if key[0] == "Pk_grid"), np.zeros(1))
         z = next((layout.entries[key].z for key in ("sigma8_z", "fsigma8") if key in layout.entries), z)

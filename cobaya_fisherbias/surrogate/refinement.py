@@ -15,7 +15,6 @@ from .emulation import Emulation
 # numerical noise is about as large.
 ERROR_GOAL, SHIFT_GOAL = 0.004, 0.015
 _RUNS_AT_A_TIME = 2  # not the number of cores, on which no result may depend
-_PROBE_LENGTH = 0.06  # in the emulator's units: the remainder is straight over it, and stands out of CAMB's noise
 _WORTH_A_ROUND = 0.6  # earlier jobs' runs count as a check if they leave less than this share of the uncertainty
 _SPARE_ROUNDS = 6  # beyond those that probe every direction from both sides
 
@@ -114,18 +113,20 @@ def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> None:
     """Run CAMB at the answer, unless a run lies there, and along the directions that are least known."""
     exact, centre = emulation.exact, emulation.widened(answer.minimum.x[None])
     is_new = not emulation.knows(centre[0])
-    points = [centre, emulation.across_unknown(centre[0])] if is_new else []
+    points = [centre, emulation.stencil(centre[0])] if is_new else []
     # Parameters that need no new transfer functions cost little, so all are probed.
     is_fast = exact.is_cosmological & ~exact.is_slow & np.ptp(answer.around, axis=0).astype(bool)
-    if is_first and is_fast.any():
+    if is_first and is_fast.any() and not emulation.is_beyond_table:
         inwards = np.where(exact.prior.upper - centre[0] > centre[0] - exact.prior.lower, 1.0, -1.0)
-        fast = emulation.stepped(centre[0], np.diag(inwards)[is_fast], _PROBE_LENGTH)
+        fast = emulation.stepped(centre[0], np.diag(inwards)[is_fast])
         points += [centre, fast]
     planned = np.vstack([centre, *points])
     candidates = answer.around[(answer.around != centre)[:, exact.is_slow].any(axis=1)]
     if len(candidates):
-        weakest = emulation.least_known(candidates, _RUNS_AT_A_TIME - is_new, given=planned)
-        points.append(emulation.stepped(centre[0], weakest - centre, _PROBE_LENGTH))
+        moves = emulation.least_known(candidates, _RUNS_AT_A_TIME - is_new, given=planned) - centre
+        points.append(
+            emulation.stepped(centre[0], np.vstack([moves[0], -moves[0]]) if emulation.is_beyond_table else moves)
+        )
     if points and np.isnan(emulation.learn(np.vstack(points)).chi2[0]).any() and is_new:
         raise FisherBiasError(
             f"CAMB fails at the best fit: {exact.structure.pipeline.cause_of_failure(exact.inputs(centre[0]))}. "

@@ -18,13 +18,17 @@ from .mean import Mean
 
 # The length scales are tuned again whenever the runs have grown by this factor.
 _RETUNE = 1.33
-_CAMB_NOISE = 2e-5  # in ln P, between runs that are nearly the same
+_CAMB_NOISE = 5e-5  # in ln P, between runs that are nearly the same
+# Over these k in 1/Mpc, the table has the shape of ln P to under this rms wherever it applies.
+_OSCILLATIONS, _FOREIGN_SHAPE = (0.02, 0.5), 1e-3
 
 Inputs = Mapping[str, float]
 
 
 class EmulatedSource:
-    """CAMB's products as a function of its inputs that are `varying`. `assumed` has all its inputs' values.
+    """CAMB's products as a function of its inputs that are `varying`, each by the given span.
+
+    `assumed` has the values of all its inputs.
 
     It answers for the CAMB of `theories`, so other likelihoods get its products too. It holds those that are in
     `sample`, the products of one exact run. `runs` holds the table of each exact run, by its `values`.
@@ -32,7 +36,7 @@ class EmulatedSource:
 
     is_exact = False
 
-    def __init__(self, theories: TheorySource, varying: Sequence[str], assumed: Inputs, sample: Mapping[Any, Any]):
+    def __init__(self, theories: TheorySource, varying: Inputs, assumed: Inputs, sample: Mapping[Any, Any]):
         camb = self._camb = theories.camb
         self._provider, self.layout = theories.model.provider, Layout(camb, sample)
         self.defaults = {name: assumed[name] for name in varying}
@@ -43,9 +47,8 @@ class EmulatedSource:
         known = [standard(name) for name in self._names]
         self._logged = np.array([each.logged for each in known], bool)
         self._is_w = np.array([each.name == "w" for each in known], bool)
-        self._scales = np.array(
-            [each.bends_over or max(1.0, abs(v)) for each, v in zip(known, self.defaults.values(), strict=True)]
-        )
+        guesses = [min(max(1.0, abs(assumed[name])), span or np.inf) for name, span in varying.items()]
+        self._scales = np.array([each.bends_over or guess for each, guess in zip(known, guesses, strict=True)])
         self._held = {name: settings.get(name, standard(name).neutral) for name in ("w", "wa", "mnu")}
         self.runs: dict[tuple, Array] = {}
         self._remainders: list[Array] = []
@@ -82,6 +85,16 @@ class EmulatedSource:
         if self.emulator.hyper is not self._hyper:
             self._tuned_at = len(self.runs)
         self._hyper, self.version, self._ready = self.emulator.hyper, self.version + 1, {}
+
+    def is_beyond_table(self) -> bool:
+        """Whether the baseline does not know an input that varies, or misses the shape of the first run's power."""
+        powers = [entry for key, entry in self.layout.entries.items() if key[0] == "Pk_grid"]
+        if self.mean.has_unknown or not powers:
+            return self.mean.has_unknown
+        k = self.layout.k
+        # The keys are sorted, so this is the linear power today, if there is one.
+        missed = self._remainders[0][powers[0].place][: len(k)][(k > _OSCILLATIONS[0]) & (k < _OSCILLATIONS[1])]
+        return bool(missed.size and missed.std() > _FOREIGN_SHAPE)
 
     def replaying(self, runs: Mapping[tuple, Array]) -> "EmulatedSource":
         """A source that gives the tables of these exact runs at their values."""
