@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -279,10 +279,13 @@ class Model:
         chosen = self.joint.opaque if likelihoods is None else likelihoods
         columns = [self.joint.names.index(name) for name in chosen]
 
-        def cost(points: Array) -> Array:
-            return self.scalars(points).chi2[:, columns].sum(axis=1)
+        def cost(points: Array, model: Model = self) -> Array:
+            return model.scalars(points).chi2[:, columns].sum(axis=1)
 
-        return (Cost(cost, np.flatnonzero(self.reaches(chosen))),) if columns else ()
+        def near(point: Array) -> Callable[[Array], Array]:
+            return partial(cost, model=self.on(self.structure.pipeline.source.tangent(self.inputs(point))))
+
+        return (Cost(cost, np.flatnonzero(self.reaches(chosen)), near=near),) if columns else ()
 
     def require_effect(self, jacobian: Array, prior: Prior) -> None:
         """Refuse the parameters of `prior` on which neither the whitened `jacobian` nor an external prior depends."""

@@ -2,15 +2,16 @@
 
 from .model import Model
 
-# Our own model is nearly monotonic in each parameter, but for those that enter squared, as TATT's do. They give modes
-# of both signs, some with small basins. Of other likelihoods nothing is known.
-_MONOTONIC, _UNKNOWN, _WITH_SQUARES = 4, 8, 16
+# Each for a fit and for a posterior, which takes longer anyway. Our own model is nearly monotonic in each parameter,
+# but for those that enter squared, as TATT's do. They give modes of both signs, some with small basins. Of other
+# likelihoods nothing is known, and without a survey a start takes little time.
+_SURVEYS_ALONE, _WITH_OTHERS, _WITH_SQUARES, _NO_SURVEY = (4, 8), (4, 16), (16, 16), (8, 32)
 
 
 def least_starts(model: Model, *, for_posterior: bool = False) -> int:
-    """The number for a fit. A posterior takes longer anyway, and so affords more."""
+    """The search goes on from there for as long as it keeps finding modes."""
+    if not model.surveys:
+        return _NO_SURVEY[for_posterior]
     if any(model.parameter(name).one_loop for name in model.names):
-        return _WITH_SQUARES
-    if len(model.surveys) == len(model.joint.names):
-        return _MONOTONIC * (2 if for_posterior else 1)
-    return _UNKNOWN * (4 if for_posterior else 1)
+        return _WITH_SQUARES[for_posterior]
+    return (_SURVEYS_ALONE if len(model.surveys) == len(model.joint.names) else _WITH_OTHERS)[for_posterior]

@@ -107,6 +107,9 @@ class TheorySource:
             upstream = upstream | own
         return True
 
+    def tangent(self, inputs: Mapping[str, float]) -> "TheorySource":
+        return self
+
     def cosmology(self, survey: str) -> Cosmology:
         return self.readers[survey].cosmology()
 

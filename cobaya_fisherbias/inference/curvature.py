@@ -1,7 +1,7 @@
 """Scalar terms of −2 ln(posterior) that are not sums of squares, and their derivatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,10 +12,27 @@ from .region import Region, Wall
 
 @dataclass(frozen=True, eq=False)
 class Cost:
-    """`function` maps points (k, parameters) to k values, and depends only on the parameters at `indices`."""
+    """`function` maps points (k, parameters) to k values, and depends only on the parameters at `indices`.
+
+    `near` may give a quicker function that has its value and its gradient at one point, for a minimiser's steps.
+    """
 
     function: Callable[[Array], Array]
     indices: Array
+    near: Callable[[Array], Callable[[Array], Array]] | None = field(default=None, kw_only=True)
+
+    def quick_at(self, point: Array) -> "Cost":
+        """The cost, or its stand-in `near` this point."""
+        return Cost(self.near(point), self.indices) if self.near else self
+
+    def seen_through(self, mapping: Callable[[Array], Array]) -> "Cost":
+        """The cost of points to which `mapping` is applied first."""
+
+        def near(point: Array) -> Callable[[Array], Array]:
+            function = self.quick_at(mapping(point[None])[0]).function
+            return lambda points: function(mapping(points))
+
+        return replace(self, function=lambda points: self.function(mapping(points)), near=self.near and near)
 
     def expand(
         self,

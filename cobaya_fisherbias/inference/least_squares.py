@@ -149,7 +149,7 @@ def minimise(
 def unrolled(objective: Objective, x: Array, turns: float = 0.5) -> Objective:
     """The objective with each periodic parameter's range running `turns` periods to either side of `x`."""
     wrap = objective.prior.wrap
-    costs = tuple(replace(cost, function=composed(cost.function, wrap)) for cost in objective.costs)
+    costs = tuple(cost.seen_through(wrap) for cost in objective.costs)
     return Objective(composed(objective.residuals, wrap), objective.prior.unrolled(x, turns), costs, objective.noisy)
 
 
@@ -160,7 +160,7 @@ def holding(objective: Objective, prior: Prior, rest: Array) -> Objective:
         return np.hstack([points, np.tile(rest, (len(points), 1))])
 
     own = ((cost, cost.indices[cost.indices < len(prior.names)]) for cost in objective.costs)
-    costs = tuple(Cost(composed(cost.function, whole), indices) for cost, indices in own if indices.size)
+    costs = tuple(replace(cost.seen_through(whole), indices=indices) for cost, indices in own if indices.size)
     return Objective(composed(objective.residuals, whole), prior, costs, objective.noisy)
 
 
@@ -239,7 +239,7 @@ def quadratic_model(objective: Objective, x: Array, residuals: Array, jacobian: 
     prior = objective.prior
     precision, pull = prior.quadratic(x)
     precision, gradient = precision + jacobian.T @ jacobian, jacobian.T @ residuals - pull
-    for cost in objective.costs:
+    for cost in (each.quick_at(x) for each in objective.costs):
         steps = cost.natural_steps(x, prior.width, prior.lower, prior.upper, walls=prior.walls) / 3
         slope, hessian = cost.expand(x, steps, prior.lower, prior.upper, walls=prior.walls)
         precision, gradient = precision + positive_part(hessian / 2, steps), gradient + slope / 2

@@ -153,7 +153,7 @@ class Prior:
 
     def _seen_through(self, mapping: Callable[[Array], Array]) -> "Prior":
         """With costs and walls that apply `mapping` to their points first."""
-        costs = tuple(replace(cost, function=composed(cost.function, mapping)) for cost in self.costs)
+        costs = tuple(cost.seen_through(mapping) for cost in self.costs)
         walls = tuple(replace(wall, allows=composed(wall.allows, mapping)) for wall in self.walls)
         return replace(self, costs=costs, walls=walls)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..arrays import Array
+from ..cosmology.source import CosmologySource
 from ..cosmology.tables import Cosmology
 from ..parallel import alone
 from .emulation import Emulation
@@ -64,6 +65,9 @@ class GuardedSource:
 
     def move_to(self, inputs: Mapping[str, float]) -> bool:
         return self.emulation.source.install(self.table(inputs), inputs)
+
+    def tangent(self, inputs: Mapping[str, float]) -> CosmologySource:
+        return self.emulation.source.tangent(inputs)
 
     def cosmology(self, survey: str) -> Cosmology:
         return self.emulation.source.cosmology(survey)

@@ -13,7 +13,7 @@ from .emulation import Emulation
 
 # What may be left of the surrogate's error: in the errors as a share, and in the values in σ. Exact CAMB's own
 # numerical noise is about as large.
-ERROR_GOAL, SHIFT_GOAL = 0.004, 0.015
+ERROR_GOAL, SHIFT_GOAL = 0.007, 0.02
 _RUNS_AT_A_TIME = 2  # not the number of cores, on which no result may depend
 _WORTH_A_ROUND = 0.6  # earlier jobs' runs count as a check if they leave less than this share of the uncertainty
 _SPARE_ROUNDS = 6  # beyond those that probe every direction from both sides
@@ -114,19 +114,21 @@ def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> None:
     exact, centre = emulation.exact, emulation.widened(answer.minimum.x[None])
     is_new = not emulation.knows(centre[0])
     points = [centre, emulation.stencil(centre[0])] if is_new else []
-    # Parameters that need no new transfer functions cost little, so all are probed.
-    is_fast = exact.is_cosmological & ~exact.is_slow & np.ptp(answer.around, axis=0).astype(bool)
-    if is_first and is_fast.any() and not emulation.is_beyond_table:
-        inwards = np.where(exact.prior.upper - centre[0] > centre[0] - exact.prior.lower, 1.0, -1.0)
-        fast = emulation.stepped(centre[0], np.diag(inwards)[is_fast])
-        points += [centre, fast]
-    planned = np.vstack([centre, *points])
     candidates = answer.around[(answer.around != centre)[:, exact.is_slow].any(axis=1)]
+    bases = centre if is_new or not len(candidates) else centre[:0]
+    # Parameters that need no new transfer functions cost little, so all are probed, and beside the other runs.
+    is_fast = exact.is_cosmological & ~exact.is_slow & np.ptp(answer.around, axis=0).astype(bool)
+    inwards = np.diag(np.where(exact.prior.upper - centre[0] > centre[0] - exact.prior.lower, 1.0, -1.0))
+    fast = emulation.stepped(centre[0], inwards[is_fast & is_first & (not emulation.is_beyond_table)])
     if len(candidates):
-        moves = emulation.least_known(candidates, _RUNS_AT_A_TIME - is_new, given=planned) - centre
-        points.append(
-            emulation.stepped(centre[0], np.vstack([moves[0], -moves[0]]) if emulation.is_beyond_table else moves)
-        )
+        given = np.vstack([centre, *points, fast])
+        moves = emulation.least_known(candidates, _RUNS_AT_A_TIME - is_new, given) - centre
+        weakest = emulation.stepped(centre[0], np.vstack([moves[0], -moves[0]]) if emulation.is_beyond_table else moves)
+        points, bases = [*points, weakest], np.vstack([bases, weakest])
+    for index, step in enumerate(fast - centre):
+        base = bases[index % len(bases)]
+        # A base may have moved that way already, and be near the bound.
+        points.append(base + step if exact.prior.region.contains((base + step)[None])[0] else centre + step)
     if points and np.isnan(emulation.learn(np.vstack(points)).chi2[0]).any() and is_new:
         raise FisherBiasError(
             f"CAMB fails at the best fit: {exact.structure.pipeline.cause_of_failure(exact.inputs(centre[0]))}. "

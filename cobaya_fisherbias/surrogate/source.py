@@ -1,6 +1,6 @@
 """The surrogate as a `CosmologySource`: the baseline, plus a remainder that exact runs teach."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, cast
@@ -21,6 +21,7 @@ _RETUNE = 1.33
 _CAMB_NOISE = 5e-5  # in ln P, between runs that are nearly the same
 # Over these k in 1/Mpc, the table has the shape of ln P to under this rms wherever it applies.
 _OSCILLATIONS, _FOREIGN_SHAPE = (0.02, 0.5), 1e-3
+_TANGENT_STEP = 1e-6  # relative; the baseline is smooth to rounding
 
 Inputs = Mapping[str, float]
 
@@ -53,6 +54,7 @@ class EmulatedSource:
         self.runs: dict[tuple, Array] = {}
         self._remainders: list[Array] = []
         self.version, self._tuned_at, self._hyper = 0, 0, cast(Array | None, None)
+        self._linear: Callable[[Array], Array] | None = None
         self._ready: dict[tuple, Array | None] = {}
 
     def values(self, inputs: Inputs) -> tuple:
@@ -102,6 +104,19 @@ class EmulatedSource:
         other._ready = dict(runs)
         return other
 
+    def tangent(self, inputs: Inputs) -> "EmulatedSource":
+        """The source whose tables are linear in the emulator's inputs. It is this one at the edge of CAMB's range."""
+        centre = np.array(self.values(inputs))
+        steps = _TANGENT_STEP * np.where(self._logged, centre, self._scales)
+        values = np.vstack([centre, centre + np.diag(steps)])
+        if not np.isfinite(coordinates := self.coordinates(list(values))).all():
+            return self
+        tables = self.mean(values) + self.emulator(coordinates)
+        slopes = (tables[1:] - tables[0]) / (coordinates[1:] - coordinates[0]).diagonal()[:, None]
+        other = self.replaying({})
+        other._linear = lambda x: tables[0] + (x - coordinates[0]) @ slopes
+        return other
+
     def expect(self, points: Sequence[Inputs]) -> None:
         wanted = list(dict.fromkeys(map(self.values, points)))
         if all(values in self._ready for values in wanted):
@@ -110,8 +125,8 @@ class EmulatedSource:
         is_physical = np.isfinite(coordinates.sum(axis=1))
         self._ready = dict.fromkeys(wanted)
         if is_physical.any():
-            tables = self.mean(np.array(wanted)[is_physical])
-            tables += self.emulator(coordinates[is_physical])
+            values, coordinates = np.array(wanted)[is_physical], coordinates[is_physical]
+            tables = self._linear(coordinates) if self._linear else self.mean(values) + self.emulator(coordinates)
             for row, table, total in zip(np.flatnonzero(is_physical), tables, tables.sum(axis=1), strict=True):
                 self._ready[wanted[row]] = table if np.isfinite(total) else None
 

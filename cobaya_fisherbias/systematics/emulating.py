@@ -10,8 +10,8 @@ from ..surrogate.emulation import Emulation
 from .hypothesis import Hypothesis
 from .systematic import Systematic
 
-# Changes of such a parameter at which to train, in its typical size. The fast ones cost little, so they get more.
-_SLOW_CHANGES, _FAST_CHANGES = (-2, -1, 1, 2), (-3, -2, -1, -0.3, 0.3, 0.7, 1.2, 2, 3)
+# Changes of such a parameter at which to train, in its typical size: within the table's reach, and beyond it.
+_CHANGES, _BEYOND_TABLE = (-2, 2), (-2, -1, 1, 2)
 
 
 def emulation_for(model: Model, systematics: Sequence[Systematic]) -> Emulation:
@@ -37,12 +37,14 @@ def training_points(emulation: Emulation, hypothesis: Hypothesis, points: Array)
 
 def span_systematics(emulation: Emulation, point: Array) -> None:
     """Train on the `free` parameters, over a few times their typical size, at a point of the sampled ones."""
+    if not emulation.active:
+        return
     exact, points = emulation.exact, []
     base = emulation.padded(point[None])[0]
     at_base = exact.inputs(base)
     for index, name in enumerate(emulation.free, len(emulation.model.names)):
-        parameter, changes = exact.parameter(name), _SLOW_CHANGES if exact.is_slow[index] else _FAST_CHANGES
+        parameter, changes = exact.parameter(name), _BEYOND_TABLE if emulation.is_beyond_table else _CHANGES
         moves = np.clip(np.multiply(changes, parameter.size(at_base[name])), *parameter.changes(at_base[name]))
         points += list(base + np.outer(moves, np.eye(len(base))[index]))
-    if points and emulation.active:
+    if points:
         emulation.learn(np.array(points))

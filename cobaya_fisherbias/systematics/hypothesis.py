@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..inference.curvature import Cost
-from ..inference.prior import Prior, composed
+from ..inference.prior import Prior
 from ..likelihood.pipeline import Outputs
 from ..likelihood.terms import Term
 from ..model import Model
@@ -125,7 +125,7 @@ class Hypothesis:
     @cached_property
     def costs(self) -> tuple[Cost, ...]:
         """−2 ln L of the likelihoods without a vector."""
-        return tuple(replace(c, function=composed(c.function, self.coordinates)) for c in self.extended.opaque_costs())
+        return tuple(cost.seen_through(self.coordinates) for cost in self.extended.opaque_costs())
 
     def by_parameter(self, amplitudes: Array | None, *, is_error: bool = False) -> dict[str, float | None]:
         """True values by parameter name, or offsets for those in `offsets`; None for what has no response."""

@@ -1,6 +1,6 @@
 """Trains the surrogate where a comparison will need it. The solvers themselves know nothing of surrogates."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..inference.importance import ImportanceSampler
 from ..inference.least_squares import Minimum, Objective, laplace
 from ..surrogate.approach import approach
 from ..surrogate.emulation import Emulation
+from ..surrogate.refinement import refine
 from ..surrogate.training import teach
 from ..systematics.emulating import span_systematics
 from .framing import fit_closely, names_to_compare, require_constrained
@@ -18,10 +19,8 @@ from .problems import Sides, Start
 
 _ENOUGH = 1.0  # in χ²: once a round of training gains less, the surrogate reaches the minimum
 _WIDENED, _POOL = 1.4, 400  # runs are picked from this many points of the posterior, widened by this factor
-# Runs for each slow parameter: around the fit whose errors count, around one whose minimum alone counts, and around
-# each end of a shift.
-_AROUND_OWN, _AROUND_JOINT, _AROUND_ENDS = 6, 2, 4
-_FIRST_STEP, _LONGEST_STEP = 0.01, 0.05  # of a prior's width, in stencils
+# Runs for each slow parameter around each end of a shift, within the table's reach and beyond it.
+_AROUND_ENDS, _BEYOND_TABLE = 1, 4
 
 
 class _Trainer:
@@ -35,21 +34,16 @@ class _Trainer:
         """Minimise, and train along the way."""
         return fit_closely(objective, approach(self.emulation, objective, start, enough=_ENOUGH).x)
 
-    def surround(self, minimum: Minimum, objective: Objective, runs_per_slow: int) -> None:
-        """Train on the posterior around a minimum."""
-        proposal = ImportanceSampler(objective, [minimum], self.model.is_cosmological, self._generator).proposal
-        pool = proposal.random(_POOL, self._generator, _WIDENED)
-        runs = runs_per_slow * max(1, int(self.emulation.exact.is_slow.sum()))
-        teach(self.emulation, self.emulation.padded(pool), runs + runs % 2, self._generator)
+    def settle(self, minimum: Minimum, objective: Objective) -> None:
+        """Train until the errors around a minimum, and its place, no longer depend on the surrogate."""
+        refine(self.emulation, objective, minimum, partial(fit_closely, objective))
 
-    def stencil(self, point: Array, covariance: Array) -> None:
-        """Train on central differences, for derivatives at a point."""
-        prior = self.model.prior
-        steps = np.diag(np.minimum(np.sqrt(covariance.diagonal()), _LONGEST_STEP * prior.width))[
-            self.model.is_cosmological
-        ]
-        points = np.clip(np.vstack([point, point + steps, point - steps]), prior.lower, prior.upper)
-        self.emulation.learn(self.emulation.padded(points))
+    def surround(self, minimum: Minimum, objective: Objective) -> None:
+        """Train on the whole posterior around a minimum."""
+        emulation, generator = self.emulation, self._generator
+        proposal = ImportanceSampler(objective, [minimum], self.model.is_cosmological, generator).proposal
+        runs = (_BEYOND_TABLE if emulation.is_beyond_table else _AROUND_ENDS) * max(1, int(self.model.is_slow.sum()))
+        teach(emulation, emulation.padded(proposal.random(_POOL, generator, _WIDENED)), runs + runs % 2, generator)
 
 
 def train_for(emulation: Emulation, sides: Sides) -> Start:
@@ -62,16 +56,13 @@ def _for_data(trainer: _Trainer, sides: Sides) -> Start:
     own = trainer.fit(of_data := model.objective(), model.centre)
     require_constrained(model, own)
     if sides.reference or sides.on:
-        trainer.surround(own, of_data, _AROUND_OWN)
+        trainer.settle(own, of_data)
     names = names_to_compare(model, sides, own)
     comparison = compare(model, sides, names, own)
     if moves_cosmology(model, comparison.tie):
         joint = trainer.fit(comparison.together, own.x)
-        trainer.surround(
-            joint, replace(comparison.together, prior=model.prior) if sides.reference else of_data, _AROUND_JOINT
-        )
     else:
-        trainer.stencil(model.centre, comparison.covariance)
+        trainer.settle(*clean_fit(model, model.centre))
         joint = fit_closely(comparison.together, model.centre)
     span_systematics(trainer.emulation, joint.x)
     return Start(names, own.x, joint.x)
@@ -79,20 +70,17 @@ def _for_data(trainer: _Trainer, sides: Sides) -> Start:
 
 def _for_shift(trainer: _Trainer, sides: Sides) -> Start:
     model, emulation, prior = trainer.model, trainer.emulation, trainer.model.prior
-    steps = _FIRST_STEP * prior.width
-    steps = np.diag(np.where(model.centre + steps < prior.upper, steps, -steps))[model.is_cosmological]
-    emulation.learn(emulation.padded(model.centre + steps))
     names = shift_names(model, sides)
     point = reference_point(model, sides, names, None, trainer.fit)
-    trainer.stencil(point, laplace(clean_fit(model, point)[0], prior)[1])
+    trainer.settle(*clean_fit(model, point))
     span_systematics(emulation, point)
     minimum, clean = clean_fit(model, point)
     covariance = laplace(minimum, prior)[1]
     seen = observe(model, sides, names, point, covariance)
     anchor = anchor_of(seen, clean, None, trainer.fit)
-    trainer.stencil(anchor, covariance)
+    trainer.settle(*clean_fit(model, anchor))
     # The parameters that are not compared, and a posterior's mean, depend on the whole posterior.
     if seen.frame.centred or len(names) < model.is_cosmological.sum():
         for place in (point, anchor):
-            trainer.surround(*clean_fit(model, place), _AROUND_ENDS)
+            trainer.surround(*clean_fit(model, place))
     return Start(names, anchor, point)
