@@ -44,6 +44,11 @@ def is_exploring(sampler: nautilus.Sampler) -> bool:
     return not sampler.explored
 
 
+def kept_points(sampler: nautilus.Sampler) -> int:
+    """The number of points that count towards the posterior."""
+    return int(np.sum(sampler.shell_n))
+
+
 def share_of_volume(sampler: nautilus.Sampler, counts: Callable[[Array, Array], Array]) -> float:
     """The share of the cube in which `counts(log-likelihoods, blobs)` is true."""
     shares = [np.mean(counts(values, blobs)) for values, blobs in zip(sampler.log_l, sampler.blobs, strict=True)]

@@ -4,15 +4,17 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..arrays import Array
+from ..parallel import parallel_map
 from .mixture import Mixture
 from .transport import Transport
 
 MOST_PARTS = 8
 _EVEN_SHARE = 0.15  # of the draws goes evenly to all parts, so that a light one keeps enough points to learn from
 _WEIGHTLESS = 5e-4  # a part with less of the posterior changes no mean by 0.01σ, even from 20σ away
-_WORTH_REORDERING = 0.1  # in nats, which is about the share of evaluations that it saves
+_WORTH_REORDERING = 0.05  # in nats, which is about the share of evaluations that it saves
 _FEWEST_TO_SPLIT = 150  # effective points; each half must fit its own regressions
-_MOST_REORDERED = 8
+_MOST_REORDERED = 4  # of the last parameters, which are the tightest
+_TO_COMPARE, _TO_FIT = 1000, 5000  # points
 
 
 def effective_size(weights: Array) -> float:
@@ -37,12 +39,13 @@ def refitted(mixture: Mixture, points: Array, weights: Array, wanted: float, *, 
     memberships = mixture.memberships(points)
     masses = memberships @ weights / weights.sum()
     kept = np.flatnonzero((masses > _WEIGHTLESS * prune) & ((memberships * (weights > 0)).sum(axis=1) > 10))
-    parts = []
-    for index in kept:
+
+    def refit(index: int) -> Transport:
         own = tempered(weights, max(wanted * mixture.shares[index], _FEWEST_TO_SPLIT / 2), memberships[index])
-        part = mixture.parts[index].refitted(points, own)
-        parts.append(_reordered(part, points, own))
-    return Mixture(parts, _shares(masses[kept]))
+        typical = _thinned(points, own, _TO_FIT)
+        return _reordered(mixture.parts[index].refitted(*typical), *typical)
+
+    return Mixture(parallel_map(refit, kept.tolist()), _shares(masses[kept]))
 
 
 def _shares(masses: Array) -> Array:
@@ -50,27 +53,57 @@ def _shares(masses: Array) -> Array:
 
 
 def _reordered(part: Transport, points: Array, weights: Array) -> Transport:
-    """A parameter can bend only around those before it, so each is also tried in last place."""
-    order = part.order
-    orders = (np.append(np.delete(order, i), order[i]) for i in range(min(len(order) - 1, _MOST_REORDERED)))
-    best = min((part.refitted(points, weights, each) for each in orders), key=lambda t: t.entropy, default=part)
-    return best if best.entropy < part.entropy - _WORTH_REORDERING else part
+    """A parameter can bend only around those before it, so each is also tried in last place.
+
+    There it mostly follows a ridge, which runs straight into its bounds. So it is tried without them too, and by its
+    logarithm if it is positive.
+    """
+    order, trials = part.order, []
+    for place in range(max(len(order) - _MOST_REORDERED, 0), len(order)):
+        last, ends = order[place], np.array([part.lower, part.upper])
+        trials.append({"order": np.append(np.delete(order, place), last), "ends": ends.copy()})
+        if np.isfinite(ends[:, last]).all() and "starts" not in part.arrays:
+            ends[:, last] = 0 if part.lower[last] > 0 else -np.inf, np.inf
+            trials.append(trials[-1] | {"ends": ends})
+    current, *entropies = (part.refitted(*_thinned(points, weights), **trial).entropy for trial in ({}, *trials))
+    if min(entropies) < current - _WORTH_REORDERING:
+        return part.refitted(points, weights, **trials[int(np.argmin(entropies))])
+    return part
+
+
+def _thinned(points: Array, weights: Array, count: int = _TO_COMPARE) -> tuple[Array, Array]:
+    """At most `count` weighted points that stand for all, by systematic resampling."""
+    rows = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
+    rows, repeats = np.unique(rows, return_counts=True)
+    return points[rows], repeats.astype(float)
+
+
+def covering(mixture: Mixture, points: Array, weights: Array) -> Mixture:
+    """The mixture with one more part, for the few of its own draws that have turned out to carry much weight."""
+    first = mixture.parts[0]
+    # These are draws and not conditional modes, so their own scatter is the trailing parameters' spread.
+    own = tempered(weights / weights.max(), 2 * _FEWEST_TO_SPLIT)
+    part = first.refitted(points, own, spread=0 * first.arrays["spread"], ends=np.array([first.lower, first.upper]))
+    return Mixture([*mixture.parts, part], np.append(mixture.shares, 0.3))
 
 
 def split(mixture: Mixture, points: Array, weights: Array, wanted: float) -> Mixture:
     """The mixture with each part cut in two, at the median of one parameter, if two maps fit its points better."""
-    parts, shares, room = list[Transport](), list[float](), MOST_PARTS - len(mixture.parts)
     memberships = mixture.memberships(points)
-    for index in np.argsort(-mixture.shares):
-        part, share = mixture.parts[index], mixture.shares[index]
-        own = tempered(weights, wanted * share, memberships[index])
-        pieces = _halves(part, points, own) if room and effective_size(own) > _FEWEST_TO_SPLIT else [part]
-        parts, shares, room = parts + pieces, shares + [share / len(pieces)] * len(pieces), room + 1 - len(pieces)
-    return Mixture(parts, np.array(shares))
+
+    def pieces_of(index: int) -> list[Transport]:
+        own, part = tempered(weights, wanted * mixture.shares[index], memberships[index]), mixture.parts[index]
+        return _halves(part, *_thinned(points, own, _TO_FIT)) if effective_size(own) > _FEWEST_TO_SPLIT else [part]
+
+    # The largest parts come first, and may use up the room.
+    order, room = np.argsort(-mixture.shares).tolist(), max(MOST_PARTS - len(mixture.parts), 0)
+    pieces = parallel_map(pieces_of, order[:room]) + [[mixture.parts[index]] for index in order[room:]]
+    shares = [mixture.shares[index] / len(some) for index, some in zip(order, pieces, strict=True) for _ in some]
+    return Mixture([part for some in pieces for part in some], np.array(shares))
 
 
 def _halves(part: Transport, points: Array, weights: Array) -> list[Transport]:
-    def cut_in(index: int) -> list[Transport]:
+    def cut_in(index: int, points: Array, weights: Array) -> list[Transport]:
         below = points[:, index] < np.quantile(points[:, index], 0.5, weights=weights, method="inverted_cdf")
         sides = (weights * below, weights * ~below)
         return [part.refitted(points, side) for side in sides] if min(map(np.count_nonzero, sides)) > 10 else [part]
@@ -79,4 +112,6 @@ def _halves(part: Transport, points: Array, weights: Array) -> list[Transport]:
         return float(np.mean([piece.entropy for piece in pieces]) + np.log(len(pieces)))
 
     # The halves of a Gaussian have 0.19 nats more than the whole, so a tie is already a gain.
-    return min([[part.refitted(points, weights)], *map(cut_in, part.order)], key=entropy)
+    few = _thinned(points, weights)
+    best = min(part.order, key=lambda index: entropy(cut_in(index, *few)))
+    return min([part.refitted(points, weights)], cut_in(best, points, weights), key=entropy)

@@ -1,7 +1,9 @@
 """Importance sampling that learns its own proposal, starting from the Gaussians around some minima."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -15,14 +17,10 @@ from .mixture import Mixture
 from .prior import Prior
 from .transport import Transport
 
-_MOST_ROUNDS = 60
-# Shares of a round's points that are effective. Below the first the proposal is still too poor for its points to be
-# kept, and below the second it gets more parts.
-_POOR, _WORTH_SPLITTING = 0.03, 0.25
-
-
-class UnmappableError(FisherBiasError):
-    """No proposal was found that follows the posterior."""
+_MOST_ROUNDS = 40
+# Effective points, as shares of one round's. With fewer than the first in all, the proposal has not settled, and with
+# fewer than the second in the last round it gets more parts.
+_POOR, _WORTH_SPLITTING = 0.03, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +37,16 @@ class Sample:
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         """Distinct points drawn by their weights."""
         return self.points[generator.choice(len(self.points), count, replace=False, p=self.weights)]
+
+
+class _Round(NamedTuple):
+    """Drawn `points` and their Q; the same with the trailing parameters at their `modes`; and their proposal's density."""
+
+    points: Array
+    costs: Array
+    modes: Array
+    least_costs: Array
+    ln_density: Callable[[Array], Array]
 
 
 class ImportanceSampler:
@@ -88,7 +96,8 @@ class ImportanceSampler:
         # The loosest parameters come first, so that the tightest can bend around them.
         order = np.lexsort((np.linalg.inv(correlation).diagonal(), ~curved))
         leading = order[~self._trailing[order]]
-        return Transport(points, np.ones(len(points)), prior.lower, prior.upper, leading, self._spread, starts)
+        ends = np.array([prior.lower, prior.upper])
+        return Transport(points, np.ones(len(points)), prior.lower, prior.upper, leading, self._spread, starts, ends)
 
     def _evaluate(self, points: Array) -> tuple[Array, Array]:
         """Q, and its half gradient in the trailing parameters. It goes in pieces, to bound the memory."""
@@ -101,52 +110,58 @@ class ImportanceSampler:
         costs, gradients = zip(*found, strict=True)
         return np.concatenate(costs), np.vstack(gradients)
 
-    def _round(self, inflation: float) -> tuple[Array, ...]:
-        """Points, ln weights and Q; then the points with trailing parameters at their modes, and their ln weights."""
+    def _round(self, inflation: float) -> "_Round":
         unit = self._generator.random((self._size, self.proposal.dimensions))
-        points, ln_leading, ln_density = self.proposal.draw(unit, inflation)
+        points = self.proposal.draw(unit, inflation)[0]
         costs, gradient = self._evaluate(points)
         if np.isfinite(costs).sum() < self._size / 20:
-            raise UnmappableError("The model fails over most of the posterior. Narrow the priors to where it works.")
+            raise FisherBiasError("The model fails over most of the posterior. Narrow the priors to where it works.")
         modes, step = points.copy(), gradient @ self._spread
         modes[:, self._trailing] -= step
-        marginal = (np.sum(step * gradient, axis=1) - costs) / 2 - ln_leading
-        return points, -costs / 2 - ln_density, costs, modes, marginal
+        least_costs = costs - np.sum(step * gradient, axis=1)
+        return _Round(points, costs, modes, least_costs, partial(self.proposal.ln_density, inflation=inflation))
 
     def sample(self, effective: float) -> Sample:
         """At least `effective` independent points.
 
-        First the proposal follows the posterior outwards, from widened draws, until it stops growing: samples from
-        a proposal that is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile.
+        The proposal follows the posterior outwards, from widened draws, until it stops growing: samples from one that
+        is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile. Each point is
+        weighted against the proposals of all rounds together (Cornuet et al. 2012, arXiv:0907.1254), so none is lost.
         """
-        inflation, kept = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), list[tuple[Array, ...]]()
-        for round_ in range(_MOST_ROUNDS):
-            latest = self._round(1.05 if kept else inflation)
-            points, ln_weights, costs, modes, ln_marginal = map(np.concatenate, zip(*kept, latest, strict=True))
-            weights, marginal, before = _weights(ln_weights), _weights(ln_marginal), self._extent()
-            self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=bool(kept))
-            growing = np.any(self._extent() > before * (1 + 2.5 / np.sqrt(effective_size(marginal))))
-            efficiency = effective_size(_weights(latest[1])) / self._size
-            kept = [] if growing or effective_size(weights) < _POOR * self._size else [*kept, latest]
+        widened, calm = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), 0
+        rounds, ln_densities = list[_Round](), list[Array]()
+        for _ in range(_MOST_ROUNDS):
+            latest = self._round(1.05 if calm else widened)
+            ln_densities = [
+                np.logaddexp(ln, latest.ln_density(r.points)) for r, ln in zip(rounds, ln_densities, strict=True)
+            ]
+            rounds.append(latest)
+            ln_densities.append(np.logaddexp.reduce([each.ln_density(latest.points) for each in rounds], axis=0))
+            points, costs, modes, least_costs = (np.concatenate([each[i] for each in rounds]) for i in range(4))
+            ln_leading, ln_density = np.hstack(ln_densities)
+            weights, marginal = _weights(-costs / 2 - ln_density), _weights(-least_costs / 2 - ln_leading)
+            before, known = self._extent(), effective_size(marginal)
+            self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=calm > 0)
+            is_growing = np.any(self._extent() > before * (1 + 2.5 / np.sqrt(known)))
+            calm = 0 if is_growing or known < _POOR * self._size else calm + 1
+            efficiency = effective_size(_weights(-latest.costs / 2 - latest.ln_density(latest.points)[1])) / self._size
             import os
 
             if os.environ.get("DBG"):
                 print(
                     "round",
-                    round_,
-                    len(self.proposal.parts),
+                    len(rounds),
                     self.proposal.shares.round(2),
-                    "eff %.3f" % efficiency,
-                    "ess",
+                    efficiency,
                     int(effective_size(weights)),
-                    growing,
+                    is_growing,
                     flush=True,
                 )
-            if len(kept) > 1 and effective_size(weights) >= effective:
+            if calm > 1 and effective_size(weights) >= effective:
                 return Sample(points, weights, costs)
-            if round_ >= 2 and not growing and efficiency < _WORTH_SPLITTING:
+            if len(rounds) % 3 == 0 and efficiency < _WORTH_SPLITTING:
                 self.proposal = split(self.proposal, modes, marginal, self._size / 3)
-        raise UnmappableError(
+        raise FisherBiasError(
             "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
             "Nautilus and `guided: false`."
         )

@@ -45,8 +45,12 @@ class Mixture:
         picked, points = np.searchsorted(np.cumsum(self.shares)[:-1], unit[:, -1]), np.empty_like(unit[:, :-1])
         for index, part in enumerate(self.parts):
             points[picked == index] = part.draw(unit[picked == index, :-1], inflation)[0]
-        ln_leading, ln_density = logsumexp(self._ln_terms(points, inflation), axis=0)
+        ln_leading, ln_density = self.ln_density(points, inflation)
         return points, ln_leading, ln_density
+
+    def ln_density(self, points: Array, inflation: float = 1.0) -> Array:
+        """The two ln densities that `draw` gives, shape (2, points)."""
+        return np.logaddexp.reduce(self._ln_terms(points, inflation), axis=0)
 
     def _ln_terms(self, points: Array, inflation: float) -> Array:
         """Each part's term of the two ln densities, shape (parts, 2, points)."""

@@ -22,13 +22,18 @@ _AT_A_TIME = 4  # not the number of cores, on which no result may depend
 _UNSEEN = 0.17
 _ROUGH, _ROUGH_ITERATIONS = 0.02, 60  # the gain in χ² at which a descent ends, and its most steps
 _SAME = 1.0  # in χ²: two points that are this near, or have no higher pass between them, belong to one mode
+_MOST_JOINED = 3  # a flat valley has any number
 _INSIDE = 0.9  # of a flat prior's width: models often fail at its very ends
 
 
 class Modes(NamedTuple):
-    """The distinct `minima`, from the best on, that descents from so many `starts` have found."""
+    """The `minima` of the modes that so many `starts` have found, from the best on.
+
+    `landmarks` holds those, and then some other minima that a low pass joins to one of them.
+    """
 
     minima: list[Minimum]
+    landmarks: list[Minimum]
     starts: int
 
 
@@ -37,23 +42,33 @@ def find_modes(objective: Objective, first: Minimum, least: int, most: int = MOS
 
     With w modes from n starts, the unseen share is w(w + 1)/n(n − 1) (Boender & Rinnooy Kan 1987).
     """
-    starts, minima, tried = _starts(objective.prior, first.x)[: most - 1], [first], 1
+    starts, tried = _starts(objective.prior, first.x)[: most - 1], 1
+    local = minima = [first]
     while len(starts) and (tried < max(least, 2) or len(minima) * (len(minima) + 1) > _UNSEEN * tried * (tried - 1)):
-        now, starts = np.split(starts, [max(least - tried, _AT_A_TIME)])
-        ends = parallel_map(partial(_descend, objective, known=minima), list(now), "Other starts")
-        minima, tried = distinct(objective, [*minima, *filter(None, ends)]), tried + len(now)
-    return Modes(minima, tried)
+        now, starts = np.split(starts, [_AT_A_TIME])
+        ends = parallel_map(partial(_descend, objective, known=local), list(now), "Other starts")
+        if any(ends):
+            local = _apart_from_each_other(objective.prior, [*local, *filter(None, ends)])
+            minima = distinct(objective, local)
+        tried += len(now)
+    joined = [each for each in local if each not in minima]
+    return Modes(minima, [*minima, *joined[:_MOST_JOINED]], tried)
 
 
 def distinct(objective: Objective, minima: Sequence[Minimum]) -> list[Minimum]:
     """The lowest of each mode among `minima`, from the best on, as far as they lie within `DEEPEST`."""
     kept: list[Minimum] = []
-    for each in sorted(minima, key=lambda each: each.value):
-        if kept and (each.value > kept[0].value + DEEPEST or not each.converged):
-            continue
-        if not any(_is_near(objective.prior, each.x, other) for other in kept) and not any(
-            _is_joined(objective, each, other) for other in kept
-        ):
+    for each in _apart_from_each_other(objective.prior, minima):
+        if not any(_is_joined(objective, each, other) for other in kept):
+            kept.append(each)
+    return kept
+
+
+def _apart_from_each_other(prior: Prior, minima: Sequence[Minimum]) -> list[Minimum]:
+    best, *others = sorted(minima, key=lambda each: each.value)
+    kept = [best]
+    for each in others:
+        if each.converged and each.value < best.value + DEEPEST and not any(_is_near(prior, each.x, k) for k in kept):
             kept.append(each)
     return kept
 

@@ -5,10 +5,11 @@ n_eff: 10000
 n_live: 1000
 # Neural networks a bound
 n_networks: 2
-# Start from a map of the posterior around the best fit, not from the prior. That is much faster in many
-# dimensions, but explores one mode only. By default it is on with the Surrogate, which has such a map.
+# Start from a map of the posterior around the modes that fits from many starts have found, and not from the
+# prior. That is much faster in many dimensions. By default it is on with the Surrogate, which has such a map.
 guided:
-# Exploration ends when the live points hold this share of the evidence; by default 0.01, or 0.3 if guided
+# Exploration ends when the live points hold this share of the evidence; by default 0.01, or 0.3 if guided.
+# By default it also ends as soon as a guide proves good enough by itself.
 f_live:
 # Stop after this many evaluations. The run can be resumed.
 n_like_max: .inf

@@ -30,7 +30,7 @@ def guide_for(model: Model) -> Mixture:
         )
     objective = model.objective()
     modes = find_modes(objective, minimise(objective, model.centre), least_starts(model, for_posterior=True))
-    sampler = ImportanceSampler(objective, modes.minima, model.is_cosmological, np.random.default_rng(0))
+    sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, np.random.default_rng(0))
     sampler.sample(_MAPPED)
     return sampler.proposal
 

@@ -18,7 +18,8 @@ from ..errors import FisherBiasError
 from ..formats.checkpoint_notes import add_notes
 from ..formats.files import written_aside
 from ..host.components import periodic_parameters
-from ..host.nautilus import best_points, checkpoint_image, cube_sampler, is_exploring, share_of_volume
+from ..host.nautilus import best_points, checkpoint_image, cube_sampler, is_exploring, kept_points, share_of_volume
+from ..inference.adaptation import covering
 from ..inference.mixture import Mixture
 from ..model import Model
 from ..parallel import Workers, alone, call_resident
@@ -28,6 +29,11 @@ FORMAT_VERSION = 1
 _PRIOR_DRAWS = 100_000
 # In ln L. Two surrogates, each right to 0.05 in χ², differ by 0.035 (rms); this is four times as much.
 _ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
+# A guide is given up once this many points leave a smaller share of effective ones than this: a few of them then carry
+# the weight, and more points would take longer to make up for that than a new start. So many guides are tried.
+_ENOUGH_TO_JUDGE, _STUCK, _MOST_GUIDES = 10_000, 0.01, 4
+# If this share of the first so many points is effective, Nautilus's own bounds would cost more than they gain.
+_EFFICIENT, _FIRST_POINTS = 0.15, 1200
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,22 +160,31 @@ class NestedRun:
         self, *, n_eff: float, f_live: float | None = None, n_like_max: float = np.inf, interval: float = 60
     ) -> Outcome:
         """Sample on all cores or ranks until `n_eff` is reached, saving a checkpoint every `interval` seconds."""
-        outcome: Any = None
-        with Workers(self.evaluate) as workers:
-            if not mpi.is_main_process():
-                workers.serve()
-            else:
-                try:
-                    outcome = self._sample(workers, n_eff, f_live, n_like_max, interval)
-                except FisherBiasError as error:
-                    outcome = FisherBiasError(str(error))  # raised below, on every rank
-        if isinstance(outcome := mpi.share_mpi(outcome), Exception):
-            raise outcome
-        return outcome
+        for _ in range(_MOST_GUIDES):
+            outcome: Any = None
+            with Workers(self.evaluate) as workers:
+                if not mpi.is_main_process():
+                    workers.serve()
+                else:
+                    try:
+                        outcome = self._sample(workers, n_eff, f_live, n_like_max, interval)
+                    except FisherBiasError as error:
+                        outcome = FisherBiasError(str(error))  # raised below, on every rank
+            if isinstance(outcome := mpi.share_mpi(outcome), Exception):
+                raise outcome
+            if isinstance(outcome, Outcome):
+                return outcome
+            self.guide, self._resume_from = Mixture.from_arrays(outcome), None
+        raise FisherBiasError(
+            "Guided sampling keeps finding parts of the posterior that its map has missed. Start from the whole "
+            "prior, with --unguided or `guided: false`."
+        )
 
     def _sample(
         self, workers: Workers, n_eff: float, f_live: float | None, n_like_max: float, interval: float
-    ) -> Outcome:
+    ) -> Outcome | dict[str, Array]:
+        """The outcome or, if the guide proves to miss a part of the posterior, the arrays of a better one."""
+
         def batch(unit: Array) -> tuple[Array, Array]:
             values, blobs = zip(*workers.map(call_resident, np.array_split(unit, workers.size)), strict=True)
             return np.concatenate(values), np.concatenate(blobs)
@@ -194,6 +209,12 @@ class NestedRun:
                     raise FisherBiasError(
                         f"The likelihood is zero at all {sampler.n_like} points tried. Check the priors."
                     )
+                if self.guide and not f_live and _needs_no_bounds(sampler):
+                    goal["f_live"] = 1
+                if self.guide and not done and _is_stuck(sampler):
+                    unit, ln_weights = sampler.posterior()[:2]
+                    points = self.guide.draw(unit[:, : self.guide.dimensions])[0]
+                    return covering(self.guide, points, np.exp(ln_weights)).arrays
                 bar.update(sampler.n_like - bar.n)
                 if done or monotonic() - saved_at > interval or sampler.n_like >= n_like_max:
                     self._save(sampler)
@@ -246,3 +267,13 @@ class NestedRun:
         sampler = cube_sampler(external, self._size, **self._settings)
         sampler.run(discard_exploration=True)
         return sampler.log_z, sampler.n_eff**-0.5
+
+
+def _needs_no_bounds(sampler: nautilus.Sampler) -> bool:
+    is_early = is_exploring(sampler) and _FIRST_POINTS <= sampler.n_like < 2 * _FIRST_POINTS
+    return is_early and sampler.n_eff > _EFFICIENT * sampler.n_like
+
+
+def _is_stuck(sampler: nautilus.Sampler) -> bool:
+    kept = kept_points(sampler)
+    return not is_exploring(sampler) and kept > _ENOUGH_TO_JUDGE and sampler.n_eff < _STUCK * kept

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy.special import chdtri
 from ..arrays import Array
 from ..errors import FisherBiasError, count, number
 from ..inference.importance import ImportanceSampler, Sample
+from ..inference.least_squares import minimise
 from ..inference.mixture import Mixture
 from ..inference.modes import find_modes
 from ..starts import least_starts
@@ -57,10 +59,10 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         return Training(guide, *(saved[key].item() for key in _NUMBERS))
     generator, objective, model = np.random.default_rng(seed), emulation.cheap.objective(), emulation.cheap
     emulation.recall()
-    first = approach(emulation, objective, emulation.exact.centre)
+    first = (partial(approach, emulation) if emulation.is_beyond_table else minimise)(objective, model.centre)
     modes = find_modes(objective, first, least_starts(model, for_posterior=True))
-    sampler = ImportanceSampler(objective, modes.minima, model.is_cosmological, generator)
-    sample, batch = sampler.sample(_MAPPED), 2 * max(1, (int(model.is_slow.sum()) + 1) // 2)
+    sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, generator)
+    sample, batch = sampler.sample(_MAPPED), 2 * max(1, int(model.is_slow.sum()) // 2)
     while True:
         edge = sample.costs.min() + chdtri(len(model.names), 0.01)
         outskirts = model.prior.wrap(sample.points[sample.costs < edge + _OUTSKIRTS])
