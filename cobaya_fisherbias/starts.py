@@ -8,10 +8,15 @@ from .model import Model
 _SURVEYS_ALONE, _WITH_OTHERS, _WITH_SQUARES, _NO_SURVEY = (4, 8), (4, 16), (16, 16), (8, 32)
 
 
+def has_squares(model: Model) -> bool:
+    """Whether a sampled parameter needs perturbation theory, and so enters squared."""
+    return any(model.parameter(name).one_loop for name in model.names)
+
+
 def least_starts(model: Model, *, for_posterior: bool = False) -> int:
     """The search goes on from there for as long as it keeps finding modes."""
     if not model.surveys:
         return _NO_SURVEY[for_posterior]
-    if any(model.parameter(name).one_loop for name in model.names):
+    if has_squares(model):
         return _WITH_SQUARES[for_posterior]
     return (_SURVEYS_ALONE if len(model.surveys) == len(model.joint.names) else _WITH_OTHERS)[for_posterior]

@@ -55,6 +55,12 @@ def largest(ours, exact, sigma):
     return max(abs(ours[name] - exact[name]) / sigma[name] for name in exact if sigma[name])
 
 
+def with_fine_camb(info):
+    """The input with a CAMB whose own noise is several times lower."""
+    settings = info["theory"]["camb"]["extra_args"] | {"AccuracyBoost": 2, "k_per_logint": 30}
+    return info | {"theory": {"camb": {"extra_args": settings}}}
+
+
 def against_itself(info, exact):
     """How far the exact errors move with steps that are 1.5 times as long."""
     try:
@@ -67,6 +73,7 @@ def compare(cases):
     rows = []
     for label, info in cases:
         (ours, seconds), (exact, exact_seconds) = (timed(fb.forecast, info, exact=each) for each in (False, True))
+        fine = [timed(fb.forecast, with_fine_camb(info), exact=each)[0] for each in (False, True)]
         fit = timed(fb.fit, info)[0]
         # A fit on CAMB alone that began at our answer could stop there for its noise, so it begins at the refs too.
         exact_fit = timed(fb.fit, info, exact=True)[0]
@@ -75,9 +82,9 @@ def compare(cases):
                 label,
                 f"{largest(ours.sigma, exact.sigma, exact.sigma):.2%}",
                 against_itself(info, exact),
+                f"{largest(fine[0].sigma, fine[1].sigma, fine[1].sigma):.2%}",
                 f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
                 f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
-                f"{largest(fit.sigma, exact_fit.sigma, exact_fit.sigma):.2%}",
                 f"{ours.camb_check['runs']}, {fit.camb_check['runs']}",
                 f"{seconds:.1f}, {exact_seconds:.1f}",
             ]
@@ -87,9 +94,9 @@ def compare(cases):
         "case",
         "errors",
         "exact, other steps",
+        "errors, fine CAMB",
         "biases/σ",
         "fits/σ",
-        "fits' errors",
         "runs: forecast, fit",
         "seconds: ours, exact",
     ]

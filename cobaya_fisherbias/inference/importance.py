@@ -40,7 +40,7 @@ class Sample:
 
 
 class _Round(NamedTuple):
-    """Drawn `points` and their Q; the same with the trailing parameters at their `modes`; and their proposal's density."""
+    """Drawn `points` and their Q, the same with the trailing parameters at their `modes`, and their density."""
 
     points: Array
     costs: Array
@@ -145,18 +145,6 @@ class ImportanceSampler:
             is_growing = np.any(self._extent() > before * (1 + 2.5 / np.sqrt(known)))
             calm = 0 if is_growing or known < _POOR * self._size else calm + 1
             efficiency = effective_size(_weights(-latest.costs / 2 - latest.ln_density(latest.points)[1])) / self._size
-            import os
-
-            if os.environ.get("DBG"):
-                print(
-                    "round",
-                    len(rounds),
-                    self.proposal.shares.round(2),
-                    efficiency,
-                    int(effective_size(weights)),
-                    is_growing,
-                    flush=True,
-                )
             if calm > 1 and effective_size(weights) >= effective:
                 return Sample(points, weights, costs)
             if len(rounds) % 3 == 0 and efficiency < _WORTH_SPLITTING:

@@ -86,6 +86,8 @@ def _require_chain(sides: Sequence[_Side], burn_in: float) -> None:
 
 
 def _read_side(given: Any, renames: Mapping[str, str], burn_in: float | None) -> _Side:
+    if isinstance(given, GaussianResult) and given.kind == "sample":
+        given = given.to_getdist()
     if isinstance(given, GaussianResult):
         return _from_result(given, given.kind, renames)
     if isinstance(given, Mapping):
@@ -109,7 +111,9 @@ def _read_side(given: Any, renames: Mapping[str, str], burn_in: float | None) ->
 def _from_paths(paths: Sequence[Path], renames: Mapping[str, str], burn_in: float | None) -> _Side:
     path, (root, files) = paths[0], named_chain(paths)
     if path.suffix == ".json":
-        return _from_result(load_result(path), path.stem, renames, (path,))
+        if (result := load_result(path)).kind == "sample":
+            return _from_paths([path.with_suffix("")], renames, burn_in)  # its chain lies beside it
+        return _from_result(result, path.stem, renames, (path,))
     if files and path.suffix not in (".margestats", ".covmat"):
         return _from_record(read_record(root, files), renames, burn_in)
     if beside(root, "margestats").is_file():
@@ -190,7 +194,9 @@ def _require_distinct(names: Sequence[str], means: Sequence[float], renames: Map
 
 def _from_result(result: Any, label: str, renames: Mapping[str, str], files: tuple[Path, ...] = ()) -> _Side:
     if not isinstance(result, GaussianResult):
-        raise FisherBiasError(f"'{label}' is a result of `{result.kind}`; expected one of `fit` or `forecast`.")
+        raise FisherBiasError(
+            f"'{label}' is a result of `{result.kind}`; expected one of `fit`, `forecast` or `sample`."
+        )
     names = result.covariance["names"]
     ranges = {name: (low, high) for name, (low, high) in result.bounds.items() if low is not None and high is not None}
     mean = np.array([result.centre[name] for name in names])

@@ -23,7 +23,7 @@ FORMAT_VERSION = 2
 # In the emulator's units. The baseline's remainder is straight over a long step, which keeps CAMB's noise out of its
 # slopes. Beyond the table's reach it holds whole baryon oscillations, and needs short steps to both sides.
 _LONG_STEP, _SHORT_STEP = 0.15, 0.025
-_KNOWN_PLACE = 0.003  # a run so near to another teaches only that noise
+_KNOWN_PLACE = 0.01  # a run so near to another teaches only that noise
 
 
 class Emulation:
@@ -160,7 +160,12 @@ class Emulation:
 
     def knows(self, point: Array) -> bool:
         """Whether a run lies so near that another would teach only CAMB's noise."""
-        return bool(self.uncertainty(point[None])[0] < _KNOWN_PLACE)
+        if self.is_beyond_table:
+            return bool(self.uncertainty(point[None])[0] < self.source.emulator.resolution + _KNOWN_PLACE / 3)
+        distances = np.linalg.norm(
+            self.source.coordinates(list(self.source.runs)) - self._coordinates(point[None]), axis=1
+        )
+        return bool(distances.min() < _KNOWN_PLACE)
 
     def least_known(self, points: Array, count: int, given: Array | None = None) -> Array:
         """The `count` points at which exact runs would teach the most, once there are runs at those `given`."""

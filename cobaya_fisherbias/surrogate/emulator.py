@@ -59,8 +59,13 @@ class Emulator:
         return explained, _OFFSET_VARIANCE + 1 + np.sum(x**2, axis=1) - np.sum(explained**2, axis=0)
 
     def uncertainty(self, inputs: Array) -> Array:
-        """The process's standard deviation beyond a run's noise: 0 at a run, and about the distance from a lone one."""
-        return np.sqrt(np.maximum(self._explained(inputs - self._origin)[1] - self._noise, 1e-16))
+        """The process's standard deviation: at most `resolution` at a run, and about the distance from a lone one."""
+        return np.sqrt(np.maximum(self._explained(inputs - self._origin)[1], 1e-16))
+
+    @property
+    def resolution(self) -> float:
+        """The noise of one run, in the units of `uncertainty`."""
+        return float(np.sqrt(self._noise[0]))
 
     def most_informative(self, inputs: Array, count: int, given: int = 0) -> list[int]:
         """The `count` rows of `inputs` that are least known, each given those before it and the first `given` rows."""

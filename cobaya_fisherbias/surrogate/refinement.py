@@ -98,8 +98,9 @@ def _answer(emulation: Emulation, objective: Objective, minimum: Minimum, *, is_
 
 
 def _variance(emulation: Emulation, answer: _Answer) -> float:
-    """The emulator's own variance over the posterior."""
-    return float(np.sum(emulation.uncertainty(answer.around) ** 2))
+    """The emulator's own variance over the posterior, as far as it exceeds the noise of a run."""
+    excess = emulation.uncertainty(answer.around) ** 2 - emulation.source.emulator.resolution**2
+    return float(np.maximum(excess, 1e-16).sum())
 
 
 def _change(before: _Answer, after: _Answer) -> Array:

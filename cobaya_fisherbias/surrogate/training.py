@@ -106,10 +106,6 @@ def _judge(
             )
         scatter, scale = np.sqrt(np.mean(np.square(errors))), np.linalg.norm(errors) / np.linalg.norm(own)
         expected = max(scatter, scale * overall)
-        import os
-
-        if os.environ.get("DBG"):
-            print("judge", emulation.transfers, scatter, expected, flush=True)
         if expected <= enough * tolerance or expected > tolerance / _CLEARLY:
             break
     return float(scatter), float(scale), float(expected)

@@ -12,7 +12,8 @@ _TOLERANCE = 0.06
 # A result that is far out of the running may also be off by this share of its distance. At the extreme cosmologies of
 # such fits CAMB itself jumps by 0.2% in P(k), which is over 1σ for a Stage-IV survey: no surrogate could do better.
 _SLACK = 0.05
-_FIRST_CHECKS = 4  # if this many of the least known points pass, the better known ones are trusted
+_CHECKS = 4  # if this many of the least known points pass, the better known ones are trusted
+_FAR_OFF = 3  # times what is allowed. Up to here the baseline's slopes hold, and a run at the point itself is enough.
 _NEIGHBOURHOOD = 0.02  # of each prior's width: near enough to fix the slopes, on which a minimum's position depends
 
 
@@ -20,25 +21,28 @@ def verify(emulation: Emulation, points: Array, distances: Array) -> Array:
     """The surrogate's error in σ at each of `points` where it exceeds what is allowed, and 0 at the others.
 
     `distances` says by how many σ the result at each point is out of the running. The exact runs join the training,
-    and so do neighbours of the points that fail.
+    and so do neighbours of the points that are far off.
     """
-    misses = np.zeros(len(points))
     if not emulation.active or not len(points):
-        return misses
+        return np.zeros(len(points))
     allowed = _TOLERANCE + _SLACK * distances
-    order = np.argsort(-emulation.uncertainty(points) / allowed)
-    cosmologies = points[order][:, emulation.exact.is_cosmological]
-    first = order[np.sort(np.unique(cosmologies, axis=0, return_index=True)[1])[:_FIRST_CHECKS]]
-    rest = np.setdiff1d(order, first)
     # Taken now, since the answers came from the surrogate as it is before the first exact run.
-    emulated = emulation.cheap.evaluate(points)
-    for rows in (first, rest):
-        errors = _errors(emulation, emulated.select(rows), emulation.learn(points[rows]))
-        misses[rows] = np.where(errors < allowed[rows], 0, errors)
-        if not misses.any() or not rest.size:
+    emulated, errors = emulation.cheap.evaluate(points), np.zeros(len(points))
+    rest = np.arange(len(points))
+    while rest.size:
+        order = rest[np.argsort(-emulation.uncertainty(points[rest]) / allowed[rest])]
+        cosmologies = points[order][:, emulation.exact.is_cosmological]
+        rows = order[np.sort(np.unique(cosmologies, axis=0, return_index=True)[1])[:_CHECKS]]
+        exact, latest = emulation.check(points[rows])
+        errors[rows], rest = _errors(emulation, emulated.select(rows), exact), np.setdiff1d(rest, rows)
+        if np.all(_errors(emulation, latest, exact) < allowed[rows]):
             break
-    if misses.any():
-        _teach_around(emulation, points[misses > 0])
+    if rest.size and np.any(errors >= allowed):
+        # The surrogate is now right at its least known points, and so can judge its former self at the others.
+        errors[rest] = _errors(emulation, emulated.select(rest), emulation.cheap.evaluate(points[rest]))
+    misses = np.where(errors < allowed, 0, errors)
+    if (is_far_off := misses > (0 if emulation.is_beyond_table else _FAR_OFF * allowed)).any():
+        _teach_around(emulation, points[is_far_off])
     return misses
 
 

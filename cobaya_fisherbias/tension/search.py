@@ -45,16 +45,9 @@ def search(
         hypothesis.prepare()
     # The largest go first, so that the cores finish together.
     pending = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
-    problem = _frame(model, sides, start)
-    found = _assess_all(problem, dict.fromkeys(pending, Solutions()), named=named)
-    # The problem's own points are checked with the first answers: mostly all pass, and that saves runs.
-    problem_miss, *misses = _worst_misses(
-        emulation, [_points_of(emulation, problem), *_points_of_each(emulation, found, pending)]
-    )
-    missed = {each: max(miss, problem_miss) for each, miss in zip(pending, misses, strict=True) if miss or problem_miss}
-    if problem_miss:
-        problem, problem_miss = _settle(emulation, sides, problem)
-    for _ in range(_ROUNDS):
+    problem, problem_miss = _settle(emulation, model, sides, start)
+    found, missed = dict[Hypothesis, Assessment](), dict.fromkeys(pending, np.inf)
+    for _ in range(1 + _ROUNDS):
         if not (pending := list(missed)):
             break
         starts = {each: found[each].solutions if missed[each] < _SAME_VALLEY else Solutions() for each in pending}
@@ -105,10 +98,11 @@ def _worst_misses(emulation: Emulation, groups: Sequence[tuple[Array, float]]) -
     return [float(part.max(initial=0)) for part in np.split(misses, np.cumsum(sizes)[:-1])]
 
 
-def _settle(emulation: Emulation, sides: Sides, problem: Problem) -> tuple[Problem, float]:
+def _settle(emulation: Emulation, model: Model, sides: Sides, start: Start) -> tuple[Problem, float]:
     """The problem on a surrogate that is right at its fits or, failing that, also the error that remains."""
     for _ in range(_ROUNDS):
-        problem = _frame(problem.frame.assumed.model, sides, problem.start)
+        problem = _frame(model, sides, start)
+        start = problem.start
         (miss,) = _worst_misses(emulation, [_points_of(emulation, problem)])
         if not miss:
             break
