@@ -327,7 +327,7 @@ def test_importance_sampling_maps_a_banana_with_trailing_parameters():
 
     objective = Objective(residuals, Prior.flat(tuple("abc"), [-8, -5, -50], [8, 60, 100]))
     sampler = ImportanceSampler(
-        objective, minimise(objective, np.ones(3)), np.array([True, True, False]), np.random.default_rng(0)
+        objective, [minimise(objective, np.ones(3))], np.array([True, True, False]), np.random.default_rng(0)
     )
     sample = sampler.sample(5000)
     assert np.all(np.abs(sample.weights @ sample.points - [0, 1, 1]) < 0.1 * np.sqrt([1, 2, 2]))

@@ -18,6 +18,7 @@ from support import ROOT, TWO_POINT, delta_chi2, example, flat, normal, quick, t
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError
 from cobaya_fisherbias.likelihood.terms import Term
+from cobaya_fisherbias.surrogate.memory import forget
 
 SMALL = {"preset": "lsst_y1", "source": {"bins": 2}, "ell": {"min": 50, "max": 2000, "bins": 6}}
 
@@ -182,6 +183,7 @@ def test_a_callers_pool_does_the_theorys_work_and_nothing_is_forked(kind, monkey
     expected = fb.explain(info, systematic="A2_IA").candidates[0]
     monkeypatch.setenv("FISHERBIAS_WORKERS", "2")
     monkeypatch.setattr(os, "fork", lambda: pytest.fail("a process was forked"))
+    forget()
     with (
         ThreadPoolExecutor(2)
         if kind == "threads"

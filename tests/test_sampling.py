@@ -238,10 +238,10 @@ def test_two_mpi_ranks_agree_with_one(tmp_path):
     (path := tmp_path / "ranks.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
     done = run("mpirun", "-n", 2, Path(sys.executable).with_name("cobaya-run"), path, "-o", tmp_path / "two")
     assert done.returncode == 0, done.stdout + done.stderr
-    # One rank loads the training that the two have saved, and takes the derivatives itself.
-    assert dict(fb.load_result(tmp_path / "two.forecast.json").bias) == pytest.approx(
-        dict(fb.forecast(info).bias), rel=1e-6
-    )
+    # One rank trains anew on the same runs, and then loads the training that the two have saved.
+    alone = {name: given | {"output": None} for name, given in info["theory"].items()}
+    forecast = cobaya.get_model(info | {"theory": alone}).theory["cobaya_fisherbias.Fisher"].get_forecast()
+    assert dict(fb.load_result(tmp_path / "two.forecast.json").bias) == pytest.approx(dict(forecast.bias), rel=1e-6)
     del info["theory"]["cobaya_fisherbias.Fisher"]
     one, two = cobaya.run(info)[1].products(), cobaya.load_samples(str(tmp_path / "two"))[0]
     assert yaml.safe_load((tmp_path / "two.logZ").read_text())["logZ"] == pytest.approx(
@@ -270,12 +270,12 @@ def test_the_surrogate_under_mcmc_against_exact_camb(tmp_path, caplog):
     check = fb.reweight(info, prefix, points=8)
     assert check.passed
     assert 0 < check.scatter < 0.1
-    # Far from the posterior it says that it extrapolates. Where an error could matter, it runs CAMB.
+    # Where it expects a large error it runs CAMB, or far from the posterior says that it extrapolates.
     model = cobaya.get_model(info)
     surrogate = model.theory[SURROGATE].source
+    surrogate.training = type(surrogate.training)(**vars(surrogate.training) | {"error_scale": 1e12})
     model.loglike({"As_1e9": 0.6, "ns": 1.25, "omch2": 0.24})
     assert "Extrapolating" in caplog.text
-    surrogate.training = type(surrogate.training)(**vars(surrogate.training) | {"error_scale": 1e12})
     point = {"As_1e9": 2.11, "ns": 0.964, "omch2": 0.1199}
     assert model.loglike(point)[0] == pytest.approx(cobaya.get_model(exact).loglike(point)[0], abs=1e-6)
     assert surrogate.exact_runs == 1

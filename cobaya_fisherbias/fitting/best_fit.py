@@ -61,7 +61,9 @@ def find_minimum(
         first = solve(start)
         if starts is None and model.is_heavy:
             starts = 1  # each would take as long as the fit
-        minima, _, starts = find_modes(objective, first, starts or least_starts(model), starts or MOST_STARTS)
+        minima, _, starts = find_modes(
+            objective, first, starts or least_starts(model), starts or MOST_STARTS, max_iterations
+        )
         minima = [each if each is first else solve(each.x) for each in minima]
         minima = [each for each in distinct(objective, minima) if each.value < minima[0].value + _RIVAL + _BASELINE]
         check = None

@@ -1,5 +1,6 @@
 """What it takes for a theory to pass for Cobaya's CAMB."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cobaya.theories.camb.camb import CAMB, CambTransfers
@@ -29,6 +30,9 @@ class StandInCAMB(CAMB):
     def must_provide(self, **requirements: Any) -> None:
         # CAMB's own answer asks for its helper's transfer functions.
         super().must_provide(**requirements)
+
+    def expect(self, points: Sequence[Mapping[str, float]]) -> None:
+        """Be told the model's inputs at the next points, as a `CosmologySource` is."""
 
     def become_exact(self) -> None:
         """Get a helper after all, so that `calculate_exactly` can run."""

@@ -10,6 +10,7 @@ from ..arrays import values_of
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import Cosmology
 from .camb import camb_components, camb_defaults, camb_of, forget_settings, ignored_by, is_background_only
+from .camb_stand_in import StandInCAMB
 from .components import dependencies_of, steps_of
 from .reading import TheoryReader
 
@@ -90,7 +91,9 @@ class TheorySource:
         return tuple((name, inputs[name]) for name, value in self._left_out.items() if inputs.get(name, value) != value)
 
     def expect(self, points: Sequence[Mapping[str, float]]) -> None:
-        """Theory codes take one point at a time."""
+        """Theory codes take one point at a time, but for our own."""
+        if isinstance(self.camb, StandInCAMB):
+            self.camb.expect(points)
 
     def move_to(self, inputs: Mapping[str, float]) -> bool:
         self.model.provider.set_current_input_params(inputs)

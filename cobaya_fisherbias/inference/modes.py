@@ -20,7 +20,7 @@ MOST_STARTS = 64
 _AT_A_TIME = 4  # not the number of cores, on which no result may depend
 # The search ends once the basins that it has not seen are expected to fill less than this share of the prior.
 _UNSEEN = 0.17
-_ROUGH, _ROUGH_ITERATIONS = 0.02, 60  # the gain in χ² at which a descent ends, and its most steps
+_ROUGH = 0.02  # the gain in χ² at which a descent ends
 _SAME = 1.0  # in χ²: two points that are this near, or have no higher pass between them, belong to one mode
 _MOST_JOINED = 3  # a flat valley has any number
 _INSIDE = 0.9  # of a flat prior's width: models often fail at its very ends
@@ -37,7 +37,9 @@ class Modes(NamedTuple):
     starts: int
 
 
-def find_modes(objective: Objective, first: Minimum, least: int, most: int = MOST_STARTS) -> Modes:
+def find_modes(
+    objective: Objective, first: Minimum, least: int, most: int = MOST_STARTS, max_iterations: int = 60
+) -> Modes:
     """The minima within `DEEPEST` of the best, from `least` to `most` starts, of which one has led to `first`.
 
     With w modes from n starts, the unseen share is w(w + 1)/n(n − 1) (Boender & Rinnooy Kan 1987).
@@ -46,7 +48,9 @@ def find_modes(objective: Objective, first: Minimum, least: int, most: int = MOS
     local = minima = [first]
     while len(starts) and (tried < max(least, 2) or len(minima) * (len(minima) + 1) > _UNSEEN * tried * (tried - 1)):
         now, starts = np.split(starts, [_AT_A_TIME])
-        ends = parallel_map(partial(_descend, objective, known=local), list(now), "Other starts")
+        ends = parallel_map(
+            partial(_descend, objective, known=local, max_iterations=max_iterations), list(now), "Other starts"
+        )
         if any(ends):
             local = _apart_from_each_other(objective.prior, [*local, *filter(None, ends)])
             minima = distinct(objective, local)
@@ -85,14 +89,14 @@ def _starts(prior: Prior, centre: Array) -> Array:
     return points[prior.region.contains(points)]
 
 
-def _descend(objective: Objective, start: Array, known: Sequence[Minimum]) -> Minimum | None:
+def _descend(objective: Objective, start: Array, known: Sequence[Minimum], max_iterations: int) -> Minimum | None:
     """The minimum below `start`; None if the model fails there, or if it is one of those `known`."""
 
     def has_arrived(found: Minimum) -> bool:
         return any(found.value > each.value and _is_near(objective.prior, found.x, each) for each in known)
 
     try:
-        found = minimise(objective, start, tolerance=_ROUGH, max_iterations=_ROUGH_ITERATIONS, watch=has_arrived)
+        found = minimise(objective, start, tolerance=_ROUGH, max_iterations=max_iterations, watch=has_arrived)
     except (FisherBiasError, np.linalg.LinAlgError):
         return None  # a prior may reach where the model does not
     return None if has_arrived(found) else found

@@ -59,9 +59,8 @@ class Nautilus(Sampler):
         with single_threaded_algebra():
             camb = camb_of(self.model)
             surrogate = camb.source if isinstance(camb, Surrogate) else None
-            run = Model.of_run(self.model)
             nested = NestedRun(
-                run.on(surrogate) if surrogate else run,
+                Model.of_run(self.model),
                 self._guide(surrogate),
                 fingerprint=surrogate.emulation.model.fingerprint if surrogate else "",
                 checkpoint=files.checkpoint if files else None,

@@ -9,4 +9,4 @@ max_runs: 600
 # Seeds the choice of training points
 seed: 0
 # Evaluations a second
-speed: 3000
+speed: 800

@@ -44,6 +44,8 @@ class Emulator:
         leading = vectors[:, len(inputs) - kept :]
         self._weights = cho_solve((self._factor, True), leading)
         self._basis = np.vstack([mean, leading.T @ spread])
+        # The first run is where a mock was made, so it is kept to the last digit.
+        self._basis[0] += outputs[0] - self(inputs[:1])[0]
 
     def _covariance(self, a: Array, b: Array) -> Array:
         return _trend(a, b) + _bends(a / self._lengths, b / self._lengths)

@@ -1,5 +1,6 @@
 """A Cobaya theory that stands in for CAMB."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import FisherBiasError
@@ -63,6 +64,10 @@ class Surrogate(StandInCAMB):
             training.transfers,
             training.scatter,
         )
+
+    def expect(self, points: Sequence[Mapping[str, float]]) -> None:
+        if self.source is not None:
+            self.source.expect(points)
 
     @stops_run
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
