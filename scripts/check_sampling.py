@@ -5,9 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import cobaya
 import numpy as np
-from inputs import example, flat, on_surrogate, published, run_parts
+from inputs import case, example, flat, published, run_parts
 
 import cobaya_fisherbias as fb
 
@@ -15,14 +14,14 @@ import cobaya_fisherbias as fb
 def sample(info, n_eff):
     with tempfile.TemporaryDirectory() as folder:
         prefix, start = Path(folder) / "run", time.perf_counter()
-        chain = cobaya.run(on_surrogate(info, prefix, n_eff))[1].samples(to_getdist=True)
+        chain = fb.sample(info, samples=n_eff, output=prefix).to_getdist()
         memory = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         effective = chain.weights.sum() ** 2 / np.sum(chain.weights**2)
         print(
             f"{time.perf_counter() - start:.0f} s, {memory / 1e6:.2f} GB a process, {effective:.0f} effective samples"
         )
         print(f"S8 = {chain.mean('S8'):.4f} ± {chain.std('S8'):.4f}")
-        print(fb.reweight(info, prefix).headline())
+        print(fb.reweight(info, f"{prefix}.sample").headline())
     return chain
 
 
@@ -52,5 +51,20 @@ def kids():
     sample(published("kids1000"), 5000)
 
 
+def decade():
+    """DECADE under TATT, by default and from the whole prior. The second takes about five minutes."""
+    guided, unguided = (fb.sample(case("decade_ngc"), samples=3000, guided=each) for each in (True, False))
+    for result in (guided, unguided):
+        print(result.headline(), f"S8 = {result.mean['S8']:.4f} ± {result.sigma['S8']:.4f}")
+    means = max(abs(guided.mean[name] - mean) / guided.sigma[name] for name, mean in unguided.mean.items())
+    errors = max(abs(guided.sigma[name] / sigma - 1) for name, sigma in unguided.sigma.items())
+    print(f"The means differ by up to {means:.3f}σ, and the errors by {errors:.1%}.")
+
+
+def des_y3():
+    """DES Y3 under TATT, whose alignments have lobes of both signs."""
+    sample(case("des_y3"), 5000)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [roman, stage_three, kids])
+    run_parts(__doc__, [roman, stage_three, kids, des_y3, decade])

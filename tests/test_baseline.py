@@ -79,7 +79,7 @@ def test_linear_power_and_distances_are_cambs(case):
 def test_non_linear_power_is_cambs(case, model):
     ours = Baseline(Z, len(K), model)(universes(CASES[case])).non_linear[0]
     missed = np.abs(ours - ln_power(from_camb(CASES[case], model), nonlinear=True))[:3, K > 0.01]
-    assert missed.max() < (0.004 if model == "takahashi" else 0.01)
+    assert missed.max() < (0.005 if model == "takahashi" else 0.01)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from support import TWO_POINT, example, flat, normal, quick, toy
 
 import cobaya_fisherbias as fb
 from cobaya_fisherbias import FisherBiasError, Systematic
+from cobaya_fisherbias.tension import explaining
 
 SURVEY = {
     "preset": "lsst_y1",
@@ -206,13 +207,11 @@ def test_mistakes_get_a_message_that_names_them(arguments, message):
 
 
 def test_the_saved_surrogate_is_used_only_for_identical_inputs(tmp_path, monkeypatch):
-    import camb
-
-    calls, original = [], camb.get_transfer_functions
-    monkeypatch.setattr(camb, "get_transfer_functions", lambda *a, **k: calls.append(1) or original(*a, **k))
+    trained, train_for = [], explaining.train_for
+    monkeypatch.setattr(explaining, "train_for", lambda *arguments: trained.append(1) or train_for(*arguments))
     info, runs = quick({"omch2": {"prior": {"min": 0.08, "max": 0.16}, "ref": 0.12}}), []
     for s8, change in ((0.83, None), (0.825, None), (0.825, {"A_IA": 0.01})):
         info["likelihood"][TWO_POINT]["truth"] = change
         fb.explain(info, reference={"S8": (s8, 0.005)}, systematic="m_5", output=tmp_path / "run", force=True)
-        runs.append(len(calls) - sum(runs))
-    assert runs[1] <= 5 < min(runs[0], runs[2])
+        runs.append(len(trained) - sum(runs))
+    assert runs == [1, 0, 1]

@@ -161,7 +161,7 @@ def test_the_fit_follows_a_curved_valley_and_admits_when_it_has_not_arrived():
     fit = fb.fit(info)
     assert fit.converged
     assert fit.chi2 < 1e-4
-    early = fb.fit(info, max_iterations=1)
+    early = fb.fit(info, max_iterations=1, starts=1)
     assert not early.converged
     assert "NOT CONVERGED" in str(early)
 

@@ -111,10 +111,10 @@ def test_the_command_saves_a_chain_that_getdist_reweight_and_explain_read(tmp_pa
     info, prefix = quick(noise_seed=3), tmp_path / "run"
     (path := tmp_path / "input.yaml").write_text(yaml.safe_dump(info))
     printed = json.loads(run("fisherbias", "sample", path, "--samples", 1500, "-o", prefix, "--json").stdout)
-    forecast = fb.forecast(info)
+    fit = fb.fit(info, exact=True)
     assert printed["effective_samples"] >= 1500
-    for name, sigma in forecast.sigma.items():
-        assert printed["mean"][name] == pytest.approx(forecast.centre[name], abs=0.15 * sigma)
+    for name, sigma in fit.sigma.items():
+        assert printed["mean"][name] == pytest.approx(fit.best_fit[name], abs=0.15 * sigma)
         assert printed["sigma"][name] == pytest.approx(sigma, rel=0.07)
     assert getdist.loadMCSamples(f"{prefix}.sample", no_cache=True).mean("ns") == pytest.approx(printed["mean"]["ns"])
     assert fb.load_result(f"{prefix}.sample.json").to_dict() == printed

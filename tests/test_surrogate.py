@@ -79,9 +79,11 @@ def test_a_baseline_that_is_wrong_is_found_out_and_corrected(monkeypatch):
     right = fb.forecast(info, exact=True)
 
     def wrong(linear, size):
-        return baseline.takahashi(linear, size) * (linear.universes.omch2[:, None] / 0.12) ** 0.3
+        return baseline.takahashi(linear, size) * (linear.universes.omch2[:, None] / 0.12) ** (
+            0.3 + 5 * (linear.universes.ns[:, None] - 0.965)
+        )
 
-    monkeypatch.setitem(baseline._MODELS, "takahashi", wrong)
+    monkeypatch.setitem(baseline.MODELS, "takahashi", wrong)
     found = fb.forecast(info)
     assert found.camb_check["error_change"] > 0.05
     assert dict(found.sigma) == pytest.approx(dict(right.sigma), rel=0.015)

@@ -13,13 +13,12 @@ from .linear import LinearPower, Times
 from .universes import Universes
 from .variances import K
 
-# By CAMB's names. Its other versions of halofit are nearest to Takahashi's.
-_MODELS: dict[str, Callable[[LinearPower, int], Array]] = {
+# By CAMB's names. For its others, Takahashi's is only a first guess.
+MODELS: dict[str, Callable[[LinearPower, int], Array]] = {
+    "takahashi": takahashi,
     "mead": mead2016,
-    "mead2015": mead2016,
     "mead2016": mead2016,
     "mead2020": mead2020,
-    "halomodel": mead2020,
     "mead2020_feedback": mead2020_feedback,
 }
 # The spectra are computed at so many times, plus so many for each e-fold of expansion, and interpolated to about 0.1%.
@@ -50,7 +49,7 @@ class Baseline:
         nodes = Nodes(0, ln_span, round(_LEAST_TIMES + _TIMES_PER_E_FOLD * ln_span))
         self._times, self._to_z = Times(np.expm1(nodes.x)), nodes.values_at(np.log1p(z))
         self._to_rate = -self._to_z @ nodes.derivative()
-        self._size, self._model = min(size, len(K)), _MODELS.get(version, takahashi)
+        self._size, self._model = min(size, len(K)), MODELS.get(version, takahashi)
         # Beyond the last of `K` the spectra stay as they are there.
         self._columns = slice(None) if size <= len(K) else np.minimum(np.arange(size), len(K) - 1)
         self._ln_volume = np.log(2 * np.pi**2 / K[: self._size] ** 3)

@@ -119,7 +119,7 @@ def _is_joined(objective: Objective, worse: Minimum, better: Minimum) -> bool:
     prior = objective.prior
     step = _apart(prior, worse.x, better.x)
     middle = prior.wrap(better.x + step / 2)
-    if not np.isfinite(objective.evaluate(middle[None])[1][0]):
+    if not prior.region.allows(middle[None])[0] or not np.isfinite(objective.evaluate(middle[None])[1][0]):
         return False
     # A stiff residual keeps the search in the plane that halves the way.
     normal = 100 * step / prior.width**2 / np.sum((step / prior.width) ** 2)

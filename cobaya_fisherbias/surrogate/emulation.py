@@ -17,13 +17,10 @@ from ..likelihood.pipeline import Outputs
 from ..model import Model
 from .layout import unsupported_products
 from .memory import Memory
-from .source import EmulatedSource
+from .source import LONG_STEP, SHORT_STEP, EmulatedSource
 
 FORMAT_VERSION = 2
-# In the emulator's units. The baseline's remainder is straight over a long step, which keeps CAMB's noise out of its
-# slopes. Beyond the table's reach it holds whole baryon oscillations, and needs short steps to both sides.
-_LONG_STEP, _SHORT_STEP = 0.15, 0.025
-_KNOWN_PLACE = 0.01  # a run so near to another teaches only that noise
+_KNOWN_PLACE = 0.01  # in the emulator's units; a run so near to another teaches only CAMB's noise
 
 
 class Emulation:
@@ -64,7 +61,7 @@ class Emulation:
         if not source.runs:
             self._source = None  # the baseline has no such universe, and CAMB has
         else:
-            self.is_beyond_table = source.is_beyond_table()
+            self.is_beyond_table = source.is_beyond_table
             self.learn(self.stencil(centre))
 
     def _spans(self, centre: Array, varying: list[str]) -> dict[str, float]:
@@ -83,7 +80,7 @@ class Emulation:
         """The points that teach the slope along each of `moves`: a step away, or as far as the prior allows."""
         if not len(moves):
             return moves
-        prior, length = self.exact.prior, _SHORT_STEP if self.is_beyond_table else _LONG_STEP
+        prior, length = self.exact.prior, SHORT_STEP if self.is_beyond_table else LONG_STEP
         moves = moves * (1e-4 / np.abs(moves / prior.width).max(axis=1, keepdims=True))
         start, *ends = self._coordinates(np.vstack([centre, centre + moves]))
         distances = np.nan_to_num(np.linalg.norm(ends - start, axis=1, keepdims=True), nan=np.inf)

@@ -12,6 +12,7 @@ _MOST_COMPONENTS = 120
 # The outputs are far from independent. They count as this many against the prior on the length scales.
 _INDEPENDENT_OUTPUTS = 4
 _OFFSET_VARIANCE = 10.0  # against 1 for the slopes and the bends: whatever all runs share is taken as it is
+_SMOOTHED = 0.1  # of the finest step: averaging over this distance loses half a percent of a slope
 _RUNS_TO_TUNE = 6  # for each input; with fewer, noise would pass for short length scales
 _NOISE_RANGE = (1e-11, 1e-3)  # of the noise's variance over the process's
 
@@ -21,11 +22,19 @@ class Emulator:
 
     `inputs` (runs, d) should be scaled so that the outputs bend over distances near 1. Close to its runs the
     process acts as a polynomial of whatever order they support; far away a trend remains. Runs that differ by less than
-    the rms `noise` are averaged. `hyper` holds ln(length scales) and ln(noise variance) from an earlier tuning.
+    the rms `noise` are averaged, but never across the `finest` step.
+    `hyper` holds ln(length scales) and ln(noise variance) from an earlier tuning.
     """
 
     def __init__(
-        self, inputs: Array, outputs: Array, hyper: Array | None = None, *, tune: bool = True, noise: float = 0
+        self,
+        inputs: Array,
+        outputs: Array,
+        hyper: Array | None = None,
+        *,
+        tune: bool = True,
+        noise: float = 0,
+        finest: float = np.inf,
     ):
         self._origin, mean = inputs.mean(axis=0), outputs.mean(axis=0)
         self._x, spread = inputs - self._origin, outputs - mean
@@ -33,7 +42,7 @@ class Emulator:
         guess = np.append(np.zeros(inputs.shape[1]), np.log(_NOISE_RANGE[0]))
         if gram.trace() > 1e-20 and (tune or hyper is None):
             typical = _typical_gram(self._x, spread)
-            guess[-1] = np.log(_noise_share(self._x, typical, noise))
+            guess[-1] = np.log(min(_noise_share(self._x, typical, noise), (_SMOOTHED * finest) ** 2))
             if tune and len(inputs) > _RUNS_TO_TUNE * inputs.shape[1]:
                 hyper = _tune(self._x, typical, guess if hyper is None else hyper, guess)
         self.hyper = hyper

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..cosmology.baseline import Baseline
+from ..cosmology.baseline import MODELS, Baseline
 from ..cosmology.expansion import comoving_distance, hubble_from_angle, to_redshifts, transverse
 from ..cosmology.tables import C_KM_S
 from ..cosmology.transfer import drag_horizon
@@ -43,17 +43,19 @@ class Mean:
     """Tables in the order of `layout`, from the values of the parameters `varying`, which have CAMB's names.
 
     `settings` are all else that CAMB is given. The baseline ignores what it does not know, such as another dark
-    energy, and predicts 0 for a product that it does not know. It `has_unknown` if such a parameter varies.
+    energy, and predicts 0 for a product that it does not know. It `has_unknown` if such a parameter varies,
+    or if it lacks the non-linear model.
     """
 
     def __init__(self, layout: Layout, varying: list[str], settings: Mapping[str, Any]):
         self._layout, self._varying = layout, varying
-        self.has_unknown = not _KNOWN.issuperset(varying)
+        version = str(settings.get("halofit_version", "mead2020"))
+        self.has_unknown = not _KNOWN.issuperset(varying) or version not in MODELS or "non_linear_model" in settings
         self._settings = {name: value for name, value in settings.items() if value is not None}
         z = next((entry.z for key, entry in layout.entries.items() if key[0] == "Pk_grid"), np.zeros(1))
         z = next((layout.entries[key].z for key in ("sigma8_z", "fsigma8") if key in layout.entries), z)
         assert z is not None
-        self._baseline = Baseline(z, len(layout.k), str(self._settings.get("halofit_version", "mead2020")))
+        self._baseline = Baseline(z, len(layout.k), version)
         self._to_z = {key: to_redshifts(e.z.ravel()) for key, e in layout.entries.items() if e.z is not None}
 
     def __call__(self, values: Array) -> Array:

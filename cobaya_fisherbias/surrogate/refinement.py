@@ -16,6 +16,9 @@ from .emulation import Emulation
 ERROR_GOAL, SHIFT_GOAL = 0.007, 0.02
 _RUNS_AT_A_TIME = 2  # not the number of cores, on which no result may depend
 _WORTH_A_ROUND = 0.6  # earlier jobs' runs count as a check if they leave less than this share of the uncertainty
+# The share of a correction of the errors that the remainder's curvature may have spoilt, after steps to one side and
+# to both. Where that is too much, the next round takes the same steps the other way.
+_BENT_ONE_SIDE, _BENT_BOTH_SIDES = 0.25, 0.05
 _SPARE_ROUNDS = 6  # beyond those that probe every direction from both sides
 
 
@@ -63,12 +66,16 @@ def refine(
         return _answer(emulation, objective, solve(x) if solve else linearised(objective, x), is_fit=bool(solve))
 
     answer, changes, learnt = _answer(emulation, objective, first, is_fit=bool(solve)), np.zeros(2), 0.0
-    for round_ in range(int(emulation.exact.is_slow.sum()) + _SPARE_ROUNDS):
-        before = _variance(emulation, answer)
+    slow, to_mirror = int(emulation.exact.is_slow.sum()), None
+    for round_ in range(slow + _SPARE_ROUNDS):
+        before, probed = _variance(emulation, answer), None
         if round_ == 0:
             emulation.recall()
-        if _variance(emulation, answer) > _WORTH_A_ROUND**2 * before:
-            _probe(emulation, answer, is_first=round_ == 0)
+        if to_mirror is not None:
+            centre = emulation.widened(answer.minimum.x[None])[0]
+            emulation.learn(emulation.stepped(centre, centre - to_mirror))
+        elif round_ or _variance(emulation, answer) > _WORTH_A_ROUND**2 * before:
+            probed = _probe(emulation, answer, is_first=round_ == 0)
         learnt += max(before - _variance(emulation, answer), 0)
         last, answer = answer, answer_from(answer.minimum.x)
         change = _change(last, answer)
@@ -76,11 +83,13 @@ def refine(
         # The process knows the error only up to a factor, which the changes so far have measured.
         left = changes * np.sqrt(_variance(emulation, answer) / max(learnt, 1e-300))
         # Once all directions are probed, what further runs change is the better measure.
-        if round_ * _RUNS_AT_A_TIME >= emulation.exact.is_slow.sum():
+        if round_ * _RUNS_AT_A_TIME >= slow:
             left = np.minimum(left, change)
-        check = Check(emulation.transfers, *changes.tolist(), *left.tolist())
+        bent = change[0] * (_BENT_BOTH_SIDES if probed is None else _BENT_ONE_SIDE)
+        check = Check(emulation.transfers, *map(float, (*changes, max(left[0], bent), left[1])))
         if check.passed:
             break
+        to_mirror = probed if bent > ERROR_GOAL and probed is not None and len(probed) else None
     return answer.minimum, check
 
 
@@ -110,8 +119,11 @@ def _change(before: _Answer, after: _Answer) -> Array:
     return np.array([errors.max(), (np.abs(after.values - before.values)[varies] / after.sigma[varies]).max()])
 
 
-def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> None:
-    """Run CAMB at the answer, unless a run lies there, and along the directions that are least known."""
+def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> Array:
+    """Run CAMB at the answer, unless a run lies there, and along the directions that are least known.
+
+    Returns the points that lie a step away.
+    """
     exact, centre = emulation.exact, emulation.widened(answer.minimum.x[None])
     is_new = not emulation.knows(centre[0])
     points = [centre, emulation.stencil(centre[0])] if is_new else []
@@ -135,3 +147,5 @@ def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> None:
             f"CAMB fails at the best fit: {exact.structure.pipeline.cause_of_failure(exact.inputs(centre[0]))}. "
             "Narrow the priors to where it works."
         )
+    probed = np.vstack([centre, *points])
+    return probed[(probed != centre).any(axis=1)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +21,9 @@ _RETUNE = 1.33
 _CAMB_NOISE = 5e-5  # in ln P, between runs that are nearly the same
 # Over these k in 1/Mpc, the table has the shape of ln P to under this rms wherever it applies.
 _OSCILLATIONS, _FOREIGN_SHAPE = (0.02, 0.5), 1e-3
+# In the emulator's units. The baseline's remainder is straight over a long step, which keeps CAMB's noise out of its
+# slopes. Beyond the table's reach it holds whole baryon oscillations, and needs short steps to both sides.
+LONG_STEP, SHORT_STEP = 0.15, 0.025
 _TANGENT_STEP = 1e-6  # relative; the baseline is smooth to rounding
 
 Inputs = Mapping[str, float]
@@ -83,11 +86,13 @@ class EmulatedSource:
             return
         tune = hyper is None and len(self.runs) > _RETUNE * self._tuned_at
         inputs, hyper = self.coordinates(list(self.runs)), self._hyper if hyper is None else hyper
-        self.emulator = Emulator(inputs, np.array(self._remainders), hyper, tune=tune, noise=_CAMB_NOISE)
+        finest = SHORT_STEP if self.is_beyond_table else np.inf
+        self.emulator = Emulator(inputs, np.array(self._remainders), hyper, tune=tune, noise=_CAMB_NOISE, finest=finest)
         if self.emulator.hyper is not self._hyper:
             self._tuned_at = len(self.runs)
         self._hyper, self.version, self._ready = self.emulator.hyper, self.version + 1, {}
 
+    @cached_property
     def is_beyond_table(self) -> bool:
         """Whether the baseline does not know an input that varies, or misses the shape of the first run's power."""
         powers = [entry for key, entry in self.layout.entries.items() if key[0] == "Pk_grid"]
