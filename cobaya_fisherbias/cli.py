@@ -80,7 +80,9 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "-o", "--output", metavar="PREFIX", help="save results and figures (default: the file's `output:`)"
             )
-            sub.add_argument("--exact", action="store_true", help="use CAMB alone, without table or surrogate")
+            sub.add_argument(
+                "--exact", action="store_true", help="use CAMB alone, as `predict` and `reweight` always do"
+            )
         sub.add_argument("-f", "--force", action="store_true", help="overwrite earlier files")
         sub.add_argument("--json", action="store_true", help="print one JSON object, not tables")
         return sub.add_argument

@@ -126,7 +126,7 @@ class Standard(Parameter):
     The surrogate works in its logarithm if it is `logged`. `bends_over` is the change in it, or in that logarithm, over
     which ln P bends appreciably.
     `role` says whether it sets the `shape` of the power spectrum, is an `extension` of flat ΛCDM, or acts on the `cmb`
-    alone. Below `linear_above`, a forecast takes no slope in it. If it `is_positive`, so must all a chain's samples be:
+    alone. Below `linear_above`, errors take no slope in it. If it `is_positive`, so must all a chain's samples be:
     S8 is a product of those, and a row that flags a failure by 0 or −1 would spoil it.
     """
 
@@ -216,6 +216,11 @@ _DES_PATTERNS = {"DES_AIA": "A_IA", "DES_alphaIA": "eta_IA", "DES_Dz*": "dz_1", 
 def standard(name: str) -> Standard:
     """The table's record of `name`, or one that knows nothing of it."""
     return STANDARD.get(name, _UNKNOWN)
+
+
+def slope_notice(name: str, floor: float) -> str:
+    """What a result says where a parameter lies below its `linear_above`."""
+    return f"The slope in {name} is taken at {floor}: below that the model is far from linear."
 
 
 def equivalent_name(name: str) -> str:

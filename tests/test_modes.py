@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support import flat, quick, run, toy
+from support import flat, normal, quick, run, toy
 
 import cobaya_fisherbias as fb
 import yaml
@@ -127,3 +127,9 @@ def test_the_command_saves_a_chain_that_getdist_reweight_and_explain_read(tmp_pa
 def test_sample_refuses_bad_settings(settings, message):
     with pytest.raises(fb.FisherBiasError, match=message):
         fb.sample(TWO_MODES, **settings)
+
+
+def test_both_signs_are_found_under_a_gaussian_prior():
+    info = toy(lambda a, b: [5 * a * a, b], [5, 0], {"a": normal(0, 2, ref=0.8), "b": flat(0.0)})
+    result = fb.sample(info, samples=2000)
+    assert result.mean["a"] == pytest.approx(0, abs=0.08)

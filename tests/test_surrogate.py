@@ -11,7 +11,9 @@ import cobaya_fisherbias as fb
 import yaml
 from cobaya_fisherbias.cosmology import baseline
 from cobaya_fisherbias.host.camb import _slot_for
+from cobaya_fisherbias.host.theories import TheorySource
 from cobaya_fisherbias.surrogate.emulation import Emulation
+from cobaya_fisherbias.surrogate.training import train
 
 S8 = "_self.provider.get_param('sigma8') * (_self.provider.get_param('omegam') / 0.3) ** 0.5"
 
@@ -68,6 +70,9 @@ def test_forecasts_and_fits_are_those_of_camb_alone(params, extra_args):
         ({"nnu": {"prior": {"dist": "norm", "loc": 3.3, "scale": 0.5}, "ref": 3.3}}, {}),
         ({"fde_zc": 0.1}, {"dark_energy_model": "AxionEffectiveFluid", "w_n": 0.5, "zc": 3500, "theta_i": 2.8}),
         ({}, {"halofit_version": "original"}),
+        ({}, {"halofit_version": "bird"}),
+        ({"nrunrun": between(-0.5, 0.01, 0.5)}, {"pivot_scalar": 0.002}),
+        ({"H0": between(55, 68, 85), "age": None, "thetastar": None}, {}),
     ],
 )
 def test_so_are_those_beyond_the_table(params, extra_args):
@@ -136,3 +141,38 @@ def test_exact_is_an_option_of_the_command_and_of_the_components(tmp_path):
         fb.forecast(info, exact=True, output=tmp_path / "run")
     with pytest.raises(fb.FisherBiasError, match="exact: got 'no'"):
         fb.forecast(info, exact="no")
+
+
+def test_a_likelihood_of_the_age_is_fitted_as_on_camb_alone():
+    info = small({"H0": between(55, 68, 85), "age": None})
+    like = "lambda _self: -0.5 * ((_self.provider.get_param('age') - 13.79) / 0.02) ** 2"
+    info["likelihood"]["age"] = {"external": like, "requires": ["age"]}
+    assert dict(fb.fit(info).sigma) == pytest.approx(dict(fb.fit(info, exact=True).sigma), rel=0.015)
+
+
+def test_a_fit_at_massless_neutrinos_has_the_forecasts_errors():
+    info = small({"mnu": between(0, 0, 3), "ns": 0.965}, truth=None)
+    fit = fb.fit(info)
+    assert "slope in mnu" in fit.notices[0]
+    assert dict(fit.sigma) == pytest.approx(dict(fb.forecast(info).sigma), rel=0.15)
+
+
+def test_earlier_runs_do_not_vouch_for_a_parameter_that_they_held(monkeypatch):
+    def wrong(linear, size):
+        return baseline.takahashi(linear, size) * (linear.universes.ns[:, None] / 0.965) ** 0.3
+
+    monkeypatch.setitem(baseline.MODELS, "takahashi", wrong)
+    fb.forecast(small({"ns": 0.965}))
+    assert dict(fb.forecast(small()).sigma) == pytest.approx(dict(fb.forecast(small(), exact=True).sigma), rel=0.015)
+
+
+def test_a_check_whose_runs_fail_is_no_check(monkeypatch):
+    move_to = TheorySource.move_to
+    monkeypatch.setattr(TheorySource, "move_to", lambda self, inputs: inputs["omch2"] == 0.12 and move_to(self, inputs))
+    with pytest.raises(fb.FisherBiasError, match="cannot be checked"):
+        fb.forecast(small())
+
+
+def test_training_that_cannot_reach_its_tolerance_ends():
+    with pytest.raises(fb.FisherBiasError, match="max_runs"):
+        train(Emulation(fb.Model(quick())), tolerance=1e-9, max_runs=30, seed=0)

@@ -1,6 +1,7 @@
 """The best fit of an analysis: searched for from several starts on the surrogate, and checked against CAMB."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from ..arrays import Array
 from ..errors import FisherBiasError, choice, number, options
 from ..inference.differences import jacobian_within
 from ..inference.edges import find_edges, limits_of
-from ..inference.least_squares import Minimum, minimise
+from ..inference.least_squares import Minimum, Objective, linearised, minimise, quadratic_model
 from ..inference.modes import MOST_STARTS, distinct, find_modes
 from ..inference.posterior import moments_around
 from ..inference.prior import Prior
 from ..model import Model
+from ..parameters import slope_notice, standard
 from ..progress import progress
 from ..starts import least_starts
 from ..surrogate.emulation import Emulation
@@ -71,7 +73,11 @@ def find_minimum(
             if len(minima) > 1:
                 emulation.learn(np.array([each.x for each in minima]))
                 minima = distinct(objective, [solve(each.x) for each in minima])
-            minima[0], check = refine(emulation, objective, minima[0], solve)
+            for _ in minima:
+                refined, check = refine(emulation, objective, minima[0], solve)
+                minima = sorted([refined, *(solve(each.x) for each in minima[1:])], key=lambda each: each.value)
+                if minima[0] is refined:
+                    break
         best, *others = sorted(minima, key=lambda each: each.value)
     return Search(best, [each for each in others if each.value < best.value + _RIVAL], starts, check)
 
@@ -91,12 +97,16 @@ def best_fit(
     minimum, rivals, starts, check = find_minimum(
         emulation, prior, starting_point(model, start), max_iterations, starts
     )
+    linear_at = _where_linear(prior, minimum.x)
+    notices = [slope_notice(prior.names[index], linear_at[index]) for index in np.flatnonzero(linear_at > minimum.x)]
+    if notices:
+        minimum = _with_slopes_at(linear_at, minimum, model.objective(prior))
     if not model.joint.opaque:
         model.require_effect(minimum.jacobian, prior)
     outputs = model.evaluate(minimum.x[None])
     mean, covariance = moments_around(minimum, model.objective(prior))
     names = (*model.names, *model.derived_names)
-    chain = np.vstack([np.eye(len(minimum.x)), derived_gradient(model, minimum.x, covariance, model.derived_names)])
+    chain = np.vstack([np.eye(len(minimum.x)), derived_gradient(model, linear_at, covariance, model.derived_names)])
     derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
     chi2 = dict(zip(model.joint.names, model.chi2_by_likelihood(outputs)[0], strict=True))
     best = dict(zip(model.names, minimum.x, strict=True)) | {name: derived[name] for name in model.derived_names}
@@ -111,7 +121,7 @@ def best_fit(
         sampled=model.names,
         bounds=model.prior.bounds,
         labels=model.labels,
-        notices=model.joint.notices,
+        notices=[*model.joint.notices, *notices],
         chi2=sum(chi2.values()),
         chi2_by_likelihood=chi2,
         points=len(model.data),
@@ -128,6 +138,18 @@ def best_fit(
     )
 
 
+def _where_linear(prior: Prior, x: Array) -> Array:
+    """The point at which errors take their slopes: `x`, but where the model is far from linear, as in a forecast."""
+    lifted = np.maximum(x, np.minimum([standard(name).linear_above for name in prior.names], prior.upper))
+    return lifted if prior.region.allows(lifted[None])[0] else x
+
+
+def _with_slopes_at(point: Array, minimum: Minimum, objective: Objective) -> Minimum:
+    jacobian = linearised(objective, point).jacobian
+    precision, gradient = quadratic_model(objective, minimum.x, minimum.residuals, jacobian)
+    return replace(minimum, jacobian=jacobian, precision=precision, gradient=gradient)
+
+
 def _rival(model: Model, rival: Minimum, best: Minimum) -> dict[str, Any]:
     outputs = model.evaluate(rival.x[None])
     derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
@@ -140,14 +162,16 @@ def _rival(model: Model, rival: Minimum, best: Minimum) -> dict[str, Any]:
 
 
 def derived_gradient(model: Model, x: Array, covariance: Array, names: tuple[str, ...]) -> Array:
-    """∂(derived)/∂(sampled) at `x`, shape (names, sampled), with steps of a hundredth of the errors."""
+    """∂(derived)/∂(sampled) at `x`, shape (names, sampled), with short steps, or long ones against a code's noise."""
     columns = np.array([model.output_names.index(name) for name in names], int)
     gradient = np.full((len(names), len(x)), np.nan)
     if (known := np.isfinite(model.evaluate(x[None]).derived[0, columns])).any():
-        steps = 0.01 * np.sqrt(covariance.diagonal())
+        # On a theory code these are the steps of the fit's own Jacobian, so that the two bend alike.
+        sigma, order = np.sqrt(covariance.diagonal()), 2 if model.is_noisy else 1
+        steps = 0.01 * (np.minimum(30 * sigma, model.prior.width) if model.is_noisy else sigma)
 
         def derived(points: Array) -> Array:
             return model.scalars(points).derived[:, columns[known]]
 
-        gradient[known] = jacobian_within(model.prior.region, derived, x, steps, model.names, order=1)
+        gradient[known] = jacobian_within(model.prior.region, derived, x, steps, model.names, order=order)
     return gradient

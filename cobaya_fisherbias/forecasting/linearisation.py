@@ -23,7 +23,7 @@ from ..likelihood.terms import Term
 from ..likelihood.truth import SETTINGS, split_truth
 from ..model import Model
 from ..output.tables import as_limit
-from ..parameters import standard
+from ..parameters import slope_notice, standard
 from ..surrogate.emulation import Emulation
 from ..surrogate.refinement import Check, refine
 from ..uncut import require_uncut
@@ -86,8 +86,10 @@ class Linearisation:
         true_amplitudes = np.array(list(amplitudes.values())) - self.assumed[len(parameters) :]
         self.offsets = np.append([truth[name] - inputs[name] for name in parameters], true_amplitudes)
         self.point = np.append(theta, self.assumed + self.offsets)
-        emulation = Emulation(wider, at=self.point, what="the true point")
-        self._cheap = emulation.cheap
+        # The checks against CAMB go by the errors of the sampled cosmology. Without one, CAMB has little to do anyway.
+        emulation = Emulation(wider, at=self.point, what="the true point") if model.is_cosmological.any() else None
+        wider.require(self.point, "the true point")
+        self._cheap = emulation.cheap if emulation else wider
         also = [choice(name, model.output_names, "parameter") for name in also if name not in model.names]
         self.derived_names = tuple(dict.fromkeys([*model.derived_names, *also]))
         self._derived = [model.output_names.index(name) for name in self.derived_names]
@@ -98,13 +100,13 @@ class Linearisation:
         self._residual = model.whiten(self._difference)
         self._prior_precision, self._pull = prior.quadratic(theta, broad=True)
         self._prior = prior.extended(self._psi_range())
-        self.camb_check = self._refine(emulation) if emulation.active else None
+        self.camb_check = self._refine(emulation) if emulation and emulation.active else None
         self._hessian = self._opaque_hessian()
         self._opaque_score = self._real_opaque_score()
         step_scale = number(step_scale, "step_scale", above=0, most=4)
         floors = np.array([standard(name).linear_above for name in self._prior.names])
         for name, floor in compress(zip(self._prior.names, floors, strict=True), self.point < floors):
-            self.notices.append(f"The slope in {name} is taken at {floor}: below that the model is far from linear.")
+            self.notices.append(slope_notice(name, floor))
         self.derivatives = differentiate(
             self._outputs, self.point, self._prior, self._rough_errors, self._summary, step_scale, floors
         )
@@ -115,8 +117,6 @@ class Linearisation:
         """Train the surrogate until the errors and the biases no longer depend on it."""
         size, cheap = len(self.model.names), emulation.cheap
         emulation.learn(np.append(self.point[:size], self.assumed)[None])
-        if not cheap.is_cosmological[:size].any():
-            return Check(emulation.transfers, 0.0, 0.0, 0.0, 0.0)
         # A fit to these data, at the true ψ, has the forecast's errors, and its first step is the bias.
         data = self._models[0] + (self._models[0] - self._models[1] + self._difference)
         objective = holding(cheap.objective(self._prior, data), self.model.prior, self.point[size:])

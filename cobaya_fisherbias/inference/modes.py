@@ -44,7 +44,7 @@ def find_modes(
 
     With w modes from n starts, the unseen share is w(w + 1)/n(n − 1) (Boender & Rinnooy Kan 1987).
     """
-    starts, tried = _starts(objective.prior, first.x)[: most - 1], 1
+    starts, tried = _starts(objective.prior)[: most - 1], 1
     local = minima = [first]
     while len(starts) and (tried < max(least, 2) or len(minima) * (len(minima) + 1) > _UNSEEN * tried * (tried - 1)):
         now, starts = np.split(starts, [_AT_A_TIME])
@@ -77,16 +77,13 @@ def _apart_from_each_other(prior: Prior, minima: Sequence[Minimum]) -> list[Mini
     return kept
 
 
-def _starts(prior: Prior, centre: Array) -> Array:
-    """Points that fill the prior, the same on every call. A Gaussian prior has one mode, and is left at `centre`."""
-    unit = _INSIDE * (fixed_points(4 * MOST_STARTS, len(centre)) - 0.5)
-    is_boxed = np.isfinite(prior.upper - prior.lower)
-    with np.errstate(invalid="ignore"):
-        points = np.where(is_boxed, (prior.lower + prior.upper) / 2 + unit * (prior.upper - prior.lower), 0)
-    points = np.where(is_boxed, points, np.clip(prior.mean + unit * prior.width, prior.lower, prior.upper))
-    is_held = np.isfinite(prior.sigma) & np.isinf(prior.sigma).any()
-    points = np.where(is_held, centre, points)
-    return points[prior.region.contains(points)]
+def _starts(prior: Prior) -> Array:
+    """Points that fill the prior, the same on every call. Without two bounds they reach 1.5σ."""
+    unit = _INSIDE * (fixed_points(4 * MOST_STARTS, len(prior.names)) - 0.5)
+    is_boxed = np.isfinite(prior.upper - prior.lower) & np.isinf(prior.sigma)
+    low, high = np.where(is_boxed, [prior.lower, prior.upper], prior.mean + np.outer([-0.5, 0.5], prior.width))
+    points = np.clip((low + high) / 2 + unit * (high - low), prior.lower, prior.upper)
+    return points[prior.region.allows(points)]
 
 
 def _descend(objective: Objective, start: Array, known: Sequence[Minimum], max_iterations: int) -> Minimum | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import choice
-from .tables import Table
+from .tables import Table, runs_text
 
 
 class Frozen(Mapping[str, Any]):
@@ -138,7 +138,7 @@ class GaussianResult(Result):
         if not (check := self.camb_check):
             return []
         text = (
-            f"Checked against {check['runs']} runs of CAMB, which changed the errors by up to "
+            f"Checked against {runs_text(check['runs'])}, which changed the errors by up to "
             f"{check['error_change']:.1%} and the values by {check['shift_change']:.2f}σ. About "
             f"{check['error_left']:.1%} and {check['shift_left']:.2f}σ are left."
         )

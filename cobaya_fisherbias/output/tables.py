@@ -94,3 +94,8 @@ def chi2_text(chi2: Mapping[str, float], points: int, without_points: Sequence[s
     if apart:
         parts.append(f"−2 ln L = {sum(chi2[name] for name in apart):.3f} for {', '.join(apart)}")
     return " and ".join(parts)
+
+
+def runs_text(transfers: int) -> str:
+    """A number of CAMB's transfer functions. Each may serve several primordial and non-linear parameters."""
+    return f"{transfers} run{'s' * (transfers != 1)} of CAMB"

@@ -53,6 +53,7 @@ def sample(
     with job(source, output, force, pool, exact=exact) as run:
         model, settings = run.model, _settings(run, n_eff=samples, seed=seed, guided=guided)
         surrogate = {"seed": settings["seed"], **run.options_of("theory", "Surrogate")}
+        surrogate |= {} if seed is None else {"seed": settings["seed"]}
         files = run.output("sample", [settings, surrogate])
         prepared = prepare(model, surrogate, guided=settings["guided"])
         nested = NestedRun(prepared.model, prepared.guide, **{k: settings[k] for k in ("seed", "n_live", "n_networks")})
@@ -85,7 +86,7 @@ def _settings(run: Job, **given: Any) -> dict[str, Any]:
         "n_live": count(chosen["n_live"], "n_live", least=50),
         "n_networks": count(chosen["n_networks"], "n_networks", least=0),
         "f_live": None if chosen["f_live"] is None else number(chosen["f_live"], "f_live", above=0, most=1),
-        "n_like_max": chosen["n_like_max"],
+        "n_like_max": limit if (limit := chosen["n_like_max"]) == np.inf else count(limit, "n_like_max"),
     }
 
 

@@ -25,7 +25,7 @@ from ..model import Model
 from ..parallel import Workers, alone, call_resident
 from ..progress import progress
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # its guide may have several parts, and `ends`
 _PRIOR_DRAWS = 100_000
 # In ln L. Two surrogates, each right to 0.05 in χ², differ by 0.035 (rms); this is four times as much.
 _ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
@@ -160,6 +160,7 @@ class NestedRun:
         self, *, n_eff: float, f_live: float | None = None, n_like_max: float = np.inf, interval: float = 60
     ) -> Outcome:
         """Sample on all cores or ranks until `n_eff` is reached, saving a checkpoint every `interval` seconds."""
+        self._spent = 0  # on guides that were given up
         for _ in range(_MOST_GUIDES):
             outcome: Any = None
             with Workers(self.evaluate) as workers:
@@ -167,7 +168,7 @@ class NestedRun:
                     workers.serve()
                 else:
                     try:
-                        outcome = self._sample(workers, n_eff, f_live, n_like_max, interval)
+                        outcome = self._sample(workers, n_eff, f_live, n_like_max - self._spent, interval)
                     except FisherBiasError as error:
                         outcome = FisherBiasError(str(error))  # raised below, on every rank
             if isinstance(outcome := mpi.share_mpi(outcome), Exception):
@@ -212,6 +213,7 @@ class NestedRun:
                 if self.guide and not f_live and _needs_no_bounds(sampler):
                     goal["f_live"] = 1
                 if self.guide and not done and _is_stuck(sampler):
+                    self._spent += sampler.n_like
                     unit, ln_weights = sampler.posterior()[:2]
                     points = self.guide.draw(unit[:, : self.guide.dimensions])[0]
                     return covering(self.guide, points, np.exp(ln_weights)).arrays
@@ -221,7 +223,8 @@ class NestedRun:
                     saved_at = monotonic()
         if not done:
             raise FisherBiasError(
-                f"Stopped unfinished after {sampler.n_like} evaluations. Raise `n_like_max` and resume."
+                f"Stopped unfinished after {sampler.n_like + self._spent} evaluations. Raise `n_like_max`"
+                f"{' and resume' * bool(self._checkpoint)}."
             )
         return self._outcome(sampler)
 
@@ -236,7 +239,7 @@ class NestedRun:
             "logZ": float(sampler.log_z - ln_norm),
             "logZstd": float(np.hypot(sampler.n_eff**-0.5, norm_error)),
             "effective_samples": float(sampler.n_eff),
-            "evaluations": int(sampler.n_like),
+            "evaluations": int(sampler.n_like + self._spent),
             "rejected_share": rejected,
         }
         ln_priors, ln_likelihoods, derived = np.hsplit(

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError, choice
 from ..output.result import GaussianResult, plain
-from ..output.tables import Table, cell_text, with_error
+from ..output.tables import Table, cell_text, runs_text, with_error
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,7 +80,7 @@ class Samples(GaussianResult):
         notes = []
         if check := self.camb_check:
             notes.append(
-                f"Checked against {check['runs']} runs of CAMB. At fresh ones from the posterior, χ² was off by "
+                f"Checked against {runs_text(check['runs'])}. At fresh ones from the posterior, χ² was off by "
                 f"{check['scatter']:.3f} (rms)."
             )
         if self.rejected_share > 0:

@@ -60,6 +60,8 @@ class Runner:
             )
         forecast = self._request.biased.forecast()
         self._notices += _on_bounds(forecast, explorer.on)
+        if forecast.camb_check and not forecast.camb_check["passed"]:
+            self._notices += forecast.footnotes()
         with progress("Studies", len(names)) as bar:
             for name in names:
                 try:

@@ -20,6 +20,7 @@ from .memory import Memory
 from .source import LONG_STEP, SHORT_STEP, EmulatedSource
 
 FORMAT_VERSION = 2
+_RESCALINGS = 3  # each shortens the steps that were too long by the factor that they showed
 _KNOWN_PLACE = 0.01  # in the emulator's units; a run so near to another teaches only CAMB's noise
 
 
@@ -54,15 +55,19 @@ class Emulation:
         (solution,) = self.exact.evaluate(centre[None], with_solutions=True).solutions
         assert solution is not None and solution.products is not None
         assumed = theories.assumed(self.exact.inputs(centre))
-        self._source = source = EmulatedSource(theories, self._spans(centre, varying), assumed, solution.products)
-        job = digest([self.model.fingerprint, self.exact.names, centre])
-        self._memory = Memory(job, settings_of(theories.camb), assumed, varying, source.layout)
-        self.learn(centre[None])
-        if not source.runs:
-            self._source = None  # the baseline has no such universe, and CAMB has
-        else:
+        job, spans = digest([self.model.fingerprint, self.exact.names, centre]), self._spans(centre, varying)
+        for _ in range(_RESCALINGS):
+            self._source = source = EmulatedSource(theories, spans, assumed, solution.products)
+            self._memory = Memory(job, settings_of(theories.camb), assumed, varying, source.layout)
+            self.learn(centre[None])
+            if not source.runs:
+                self._source = None  # the baseline has no such universe, and CAMB has
+                return
             self.is_beyond_table = source.is_beyond_table
             self.learn(self.stencil(centre))
+            if not (shorter := source.too_steep()):
+                return
+            spans |= shorter
 
     def _spans(self, centre: Array, varying: list[str]) -> dict[str, float]:
         """How far each of CAMB's `varying` inputs moves across the priors."""
@@ -78,12 +83,11 @@ class Emulation:
 
     def stepped(self, centre: Array, moves: Array) -> Array:
         """The points that teach the slope along each of `moves`: a step away, or as far as the prior allows."""
-        if not len(moves):
+        if not len(moves := moves[moves.any(axis=1)]):
             return moves
         prior, length = self.exact.prior, SHORT_STEP if self.is_beyond_table else LONG_STEP
         moves = moves * (1e-4 / np.abs(moves / prior.width).max(axis=1, keepdims=True))
-        start, *ends = self._coordinates(np.vstack([centre, centre + moves]))
-        distances = np.nan_to_num(np.linalg.norm(ends - start, axis=1, keepdims=True), nan=np.inf)
+        distances = np.nan_to_num(self.distances(centre + moves, centre), nan=np.inf)[:, None]
         points = np.clip(centre + moves * length / np.maximum(distances, 1e-4 * length), prior.lower, prior.upper)
         # A step may end where CAMB has no answer, as at w + wa > 0.
         for _ in range(4):
@@ -155,6 +159,11 @@ class Emulation:
         """The emulator's own relative uncertainty; 0 where CAMB would fail."""
         return np.nan_to_num(self.source.emulator.uncertainty(self._coordinates(points)))
 
+    def distances(self, points: Array, centre: Array) -> Array:
+        """How far these points lie from `centre`, in the emulator's units."""
+        start, *ends = self._coordinates(np.vstack([centre, points]))
+        return np.linalg.norm(ends - start, axis=1)
+
     def knows(self, point: Array) -> bool:
         """Whether a run lies so near that another would teach only CAMB's noise."""
         if self.is_beyond_table:
@@ -164,11 +173,15 @@ class Emulation:
         )
         return bool(distances.min() < _KNOWN_PLACE)
 
-    def least_known(self, points: Array, count: int, given: Array | None = None) -> Array:
-        """The `count` points at which exact runs would teach the most, once there are runs at those `given`."""
-        given = points[:0] if given is None else given
-        points = np.vstack([given, points[np.isfinite(self._coordinates(points).sum(axis=1))]])
-        return points[self.source.emulator.most_informative(self._coordinates(points), count, len(given))]
+    def least_known(self, points: Array, count: int, given: Array | None = None, weights: Array | float = 1.0) -> Array:
+        """The `count` points at which exact runs would teach the most, once there are runs at those `given`.
+
+        `weights` say how much an error at each point matters.
+        """
+        given, is_valid = points[:0] if given is None else given, np.isfinite(self._coordinates(points).sum(axis=1))
+        weights = np.append(np.ones(len(given)), np.broadcast_to(weights, len(points))[is_valid])
+        points = np.vstack([given, points[is_valid]])
+        return points[self.source.emulator.most_informative(self._coordinates(points), count, len(given), weights)]
 
     def companions(self, points: Array, pool: Array, count: int, generator: np.random.Generator) -> Array:
         """For each point, `count` more with the same transfer functions, whose fast parameters are moved by about

@@ -78,12 +78,15 @@ class Emulator:
         """The noise of one run, in the units of `uncertainty`."""
         return float(np.sqrt(self._noise[0]))
 
-    def most_informative(self, inputs: Array, count: int, given: int = 0) -> list[int]:
-        """The `count` rows of `inputs` that are least known, each given those before it and the first `given` rows."""
+    def most_informative(self, inputs: Array, count: int, given: int = 0, weights: Array | float = 1.0) -> list[int]:
+        """The `count` rows of `inputs` that are least known, each given those before it and the first `given` rows.
+
+        Each row's uncertainty counts by its weight.
+        """
         x, picked = inputs - self._origin, []
         explained, variance = self._explained(x)
         for row in range(min(given + count, len(inputs))):
-            picked.append(best := row if row < given else int(np.argmax(variance)))
+            picked.append(best := row if row < given else int(np.argmax(variance * weights**2)))
             column = self._covariance(x, x[best, None])[:, 0] - explained.T @ explained[:, best]
             column /= np.sqrt(max(variance[best], 0) + self._noise)
             explained, variance = np.vstack([explained, column]), variance - column**2

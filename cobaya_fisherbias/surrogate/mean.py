@@ -1,13 +1,13 @@
 """The surrogate's mean: CAMB's products as the baseline predicts them. Exact runs teach what it misses."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..cosmology.baseline import MODELS, Baseline
+from ..cosmology.baseline import MODELS, Baseline, Spectra
 from ..cosmology.expansion import comoving_distance, hubble_from_angle, to_redshifts, transverse
 from ..cosmology.tables import C_KM_S
 from ..cosmology.transfer import drag_horizon
@@ -35,6 +35,21 @@ _DEFAULTS = {
 }
 # N_eff changes the expansion here, and not the transfer function.
 _KNOWN = {*_DEFAULTS, "cosmomc_theta", "thetastar", "omnuh2_active"} - {"nnu"}
+_DERIVED: dict[str, Callable[[Universes, Spectra], Array]] = {
+    "H0": lambda universes, _: universes.H0,
+    "h": lambda universes, _: universes.h,
+    "ombh2": lambda universes, _: universes.ombh2,
+    "omch2": lambda universes, _: universes.omch2,
+    "omnuh2": lambda universes, _: universes.mnu / EV_PER_OMEGA,
+    "omk": lambda universes, _: universes.omk,
+    "omegam": lambda universes, _: universes.omegam,
+    "omegab": lambda universes, _: universes.ombh2 / universes.h**2,
+    "omegac": lambda universes, _: universes.omch2 / universes.h**2,
+    "omega_de": lambda universes, _: 1 - universes.omegam - universes.omk,
+    "rdrag": lambda universes, _: drag_horizon(universes.ombh2, universes.omch2),
+    "sigma8": lambda _, spectra: spectra.sigma8_today,
+    "As": lambda _, spectra: spectra.amplitude,
+}
 _HIERARCHIES = ("normal", "inverted", "degenerate")  # CAMB also takes their numbers, from 1
 _LEAST_DARK_MATTER = 1e-6  # in ω_c; CAMB allows none at all
 
@@ -44,13 +59,15 @@ class Mean:
 
     `settings` are all else that CAMB is given. The baseline ignores what it does not know, such as another dark
     energy, and predicts 0 for a product that it does not know. It `has_unknown` if such a parameter varies,
-    or if it lacks the non-linear model.
+    or if it lacks the non-linear model or a derived parameter.
     """
 
     def __init__(self, layout: Layout, varying: list[str], settings: Mapping[str, Any]):
         self._layout, self._varying = layout, varying
         version = str(settings.get("halofit_version", "mead2020"))
-        self.has_unknown = not _KNOWN.issuperset(varying) or version not in MODELS or "non_linear_model" in settings
+        derived = {key[1] for key, entry in layout.entries.items() if entry.z is None}
+        is_known_model = version in MODELS and "non_linear_model" not in settings
+        self.has_unknown = not (_KNOWN.issuperset(varying) and derived <= _DERIVED.keys() and is_known_model)
         self._settings = {name: value for name, value in settings.items() if value is not None}
         z = next((entry.z for key, entry in layout.entries.items() if key[0] == "Pk_grid"), np.zeros(1))
         z = next((layout.entries[key].z for key in ("sigma8_z", "fsigma8") if key in layout.entries), z)
@@ -107,7 +124,7 @@ class _Prediction:
         """Any other product, shape (batch, its redshifts); None if it is unknown."""
         universes, spectra = self._universes, self._spectra
         if entry.z is None:
-            return self._derived.get(key[1])
+            return _DERIVED[key[1]](universes, spectra) if key[1] in _DERIVED else None
         a = 1 / (1 + entry.z)
         match key:
             case "Hubble":
@@ -130,17 +147,3 @@ class _Prediction:
     @cached_property
     def _chi(self) -> Array:
         return comoving_distance(self._universes)
-
-    @cached_property
-    def _derived(self) -> dict[str, Array]:
-        universes = self._universes
-        given = ("H0", "h", "ombh2", "omch2", "omk", "omegam")
-        return {name: getattr(universes, name) for name in given} | {
-            "sigma8": self._spectra.sigma8_today,
-            "As": self._spectra.amplitude,
-            "omnuh2": universes.mnu / EV_PER_OMEGA,
-            "omegab": universes.ombh2 / universes.h**2,
-            "omegac": universes.omch2 / universes.h**2,
-            "omega_de": 1 - universes.omegam - universes.omk,
-            "rdrag": drag_horizon(universes.ombh2, universes.omch2),
-        }

@@ -1,7 +1,7 @@
 """CAMB's last word on a forecast or a fit: exact runs where its answer lies, along its weakest directions."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ _WORTH_A_ROUND = 0.6  # earlier jobs' runs count as a check if they leave less t
 # The share of a correction of the errors that the remainder's curvature may have spoilt, after steps to one side and
 # to both. Where that is too much, the next round takes the same steps the other way.
 _BENT_ONE_SIDE, _BENT_BOTH_SIDES = 0.25, 0.05
+_NO_ROOM = 0.1  # in σ: a step that a bound cuts this short would teach mostly noise
+_UNPROBED = 0.7  # of a step's length: beside a lone run the uncertainty is 1.4 lengths, and after a probe far less
 _SPARE_ROUNDS = 6  # beyond those that probe every direction from both sides
 
 
@@ -45,12 +47,15 @@ class Check:
 
 
 class _Answer(NamedTuple):
-    """A minimum or a linearisation, its `values` and errors, and the points 1σ away along its principal axes."""
+    """A minimum or a linearisation, its `values` and errors, and points `around` it, a step away along its principal
+    axes. `reach` is the share of each step that makes 1σ.
+    """
 
     minimum: Minimum
     values: Array
     sigma: Array
     around: Array
+    reach: Array
 
 
 def refine(
@@ -71,11 +76,12 @@ def refine(
         before, probed = _variance(emulation, answer), None
         if round_ == 0:
             emulation.recall()
+        centre = emulation.widened(answer.minimum.x[None])[0]
+        is_recalled = not round_ and _variance(emulation, answer) <= _WORTH_A_ROUND**2 * before
         if to_mirror is not None:
-            centre = emulation.widened(answer.minimum.x[None])[0]
-            emulation.learn(emulation.stepped(centre, centre - to_mirror))
-        elif round_ or _variance(emulation, answer) > _WORTH_A_ROUND**2 * before:
-            probed = _probe(emulation, answer, is_first=round_ == 0)
+            _run(emulation, centre, emulation.stepped(centre, centre - to_mirror))
+        elif not is_recalled or len(_unprobed_fast(emulation, answer)):
+            probed = _probe(emulation, answer)
         learnt += max(before - _variance(emulation, answer), 0)
         last, answer = answer, answer_from(answer.minimum.x)
         change = _change(last, answer)
@@ -90,6 +96,9 @@ def refine(
         if check.passed:
             break
         to_mirror = probed if bent > ERROR_GOAL and probed is not None and len(probed) else None
+    if emulation.is_beyond_table:
+        # Its steps to both sides were exact already, so what later runs changed is noise, and half of it has stayed.
+        check = replace(check, error_left=max(check.error_left, check.error_change / 2))
     return answer.minimum, check
 
 
@@ -102,14 +111,29 @@ def _answer(emulation: Emulation, objective: Objective, minimum: Minimum, *, is_
     variances, axes = np.linalg.eigh(covariance[np.ix_(index, index)] / np.outer(width, width))
     moves = np.zeros((len(index), len(x)))
     moves[:, index] = (axes * np.sqrt(np.abs(variances))).T * width
-    around = np.clip(np.vstack([x + moves, x - moves]), prior.lower, prior.upper)
-    return _Answer(minimum, x if is_fit else mean, sigma, emulation.widened(around))
+    centre = emulation.widened(x[None])[0]
+    moves = emulation.widened(x + np.vstack([moves, -moves])) - centre
+    around = emulation.stepped(centre, moves)
+    # A direction in which the prior leaves no room has no length.
+    lengths, steps = (np.linalg.norm(each / emulation.exact.prior.width, axis=1) for each in (moves, around - centre))
+    has_room = steps > _NO_ROOM * lengths
+    return _Answer(minimum, x if is_fit else mean, sigma, around[has_room], lengths[has_room] / steps[has_room])
+
+
+def _variances(emulation: Emulation, answer: _Answer) -> tuple[float, Array]:
+    """The emulator's own variance at the answer, and that of the change over 1σ along each axis.
+
+    Each counts as far as it exceeds the noise of a run. The changes are scaled down from whole steps, or the axes that
+    are shorter than that noise would seem known before any run had probed them.
+    """
+    points = np.vstack([emulation.widened(answer.minimum.x[None]), answer.around])
+    here, *around = np.maximum(emulation.uncertainty(points) ** 2 - emulation.source.emulator.resolution**2, 1e-16)
+    return float(here), np.array(around) * answer.reach**2
 
 
 def _variance(emulation: Emulation, answer: _Answer) -> float:
-    """The emulator's own variance over the posterior, as far as it exceeds the noise of a run."""
-    excess = emulation.uncertainty(answer.around) ** 2 - emulation.source.emulator.resolution**2
-    return float(np.maximum(excess, 1e-16).sum())
+    here, along_axes = _variances(emulation, answer)
+    return here + float(along_axes.sum())
 
 
 def _change(before: _Answer, after: _Answer) -> Array:
@@ -119,33 +143,48 @@ def _change(before: _Answer, after: _Answer) -> Array:
     return np.array([errors.max(), (np.abs(after.values - before.values)[varies] / after.sigma[varies]).max()])
 
 
-def _probe(emulation: Emulation, answer: _Answer, *, is_first: bool) -> Array:
+def _unprobed_fast(emulation: Emulation, answer: _Answer) -> Array:
+    """A point a step away along each parameter that needs no new transfer functions, and that no run has varied."""
+    exact, (centre,) = emulation.exact, emulation.widened(answer.minimum.x[None])
+    is_fast = exact.is_cosmological & ~exact.is_slow & (answer.around != centre).any(axis=0)
+    if emulation.is_beyond_table or not is_fast.any():
+        return np.zeros((0, len(centre)))
+    inwards = np.diag(np.where(exact.prior.upper - centre > centre - exact.prior.lower, 1.0, -1.0))
+    points = emulation.stepped(centre, inwards[is_fast])
+    return points[emulation.uncertainty(points) > _UNPROBED * emulation.distances(points, centre)]
+
+
+def _probe(emulation: Emulation, answer: _Answer) -> Array:
     """Run CAMB at the answer, unless a run lies there, and along the directions that are least known.
 
     Returns the points that lie a step away.
     """
-    exact, centre = emulation.exact, emulation.widened(answer.minimum.x[None])
-    is_new = not emulation.knows(centre[0])
-    points = [centre, emulation.stencil(centre[0])] if is_new else []
-    candidates = answer.around[(answer.around != centre)[:, exact.is_slow].any(axis=1)]
-    bases = centre if is_new or not len(candidates) else centre[:0]
-    # Parameters that need no new transfer functions cost little, so all are probed, and beside the other runs.
-    is_fast = exact.is_cosmological & ~exact.is_slow & np.ptp(answer.around, axis=0).astype(bool)
-    inwards = np.diag(np.where(exact.prior.upper - centre[0] > centre[0] - exact.prior.lower, 1.0, -1.0))
-    fast = emulation.stepped(centre[0], inwards[is_fast & is_first & (not emulation.is_beyond_table)])
-    if len(candidates):
-        given = np.vstack([centre, *points, fast])
-        moves = emulation.least_known(candidates, _RUNS_AT_A_TIME - is_new, given) - centre
-        weakest = emulation.stepped(centre[0], np.vstack([moves[0], -moves[0]]) if emulation.is_beyond_table else moves)
-        points, bases = [*points, weakest], np.vstack([bases, weakest])
-    for index, step in enumerate(fast - centre):
-        base = bases[index % len(bases)]
-        # A base may have moved that way already, and be near the bound.
-        points.append(base + step if exact.prior.region.contains((base + step)[None])[0] else centre + step)
-    if points and np.isnan(emulation.learn(np.vstack(points)).chi2[0]).any() and is_new:
+    exact, (centre,) = emulation.exact, emulation.widened(answer.minimum.x[None])
+    here = centre[None][: not emulation.knows(centre)]
+    stencil, fast = emulation.stencil(centre) if len(here) else here, _unprobed_fast(emulation, answer)
+    is_slow = (answer.around != centre)[:, exact.is_slow].any(axis=1) | (not exact.is_slow.any())
+    weakest = here[:0]
+    if is_slow.any():
+        given, count = np.vstack([centre, stencil, fast]), _RUNS_AT_A_TIME - len(here)
+        moves = emulation.least_known(answer.around[is_slow], count, given, answer.reach[is_slow]) - centre
+        weakest = emulation.stepped(centre, np.vstack([moves[:1], -moves[:1]]) if emulation.is_beyond_table else moves)
+    # The fast ones cost little, so all are probed, on the transfer functions of the other runs.
+    bases = np.vstack([here, weakest] if len(weakest) else [centre])
+    riding = bases[np.arange(len(fast)) % len(bases)] + (fast - centre)
+    probed = np.vstack([stencil, weakest, np.where(exact.prior.region.contains(riding)[:, None], riding, fast)])
+    _run(emulation, centre, probed, here)
+    return probed
+
+
+def _run(emulation: Emulation, centre: Array, probes: Array, here: Array | None = None) -> None:
+    """Learn `here`, if given, and the `probes`. Where CAMB fails at one, the step is taken the other way."""
+    here = probes[:0] if here is None else here
+    has_failed = np.isnan(emulation.learn(np.vstack([here, probes])).chi2.sum(axis=1))
+    failed = probes[has_failed[len(here) :]]
+    again = emulation.learn(emulation.stepped(centre, centre - failed)).chi2 if len(failed) else np.zeros((0, 1))
+    if has_failed[: len(here)].any() or (len(failed) and np.isnan(again).all()):
+        # The cause could give a blind analysis's values away.
         raise FisherBiasError(
-            f"CAMB fails at the best fit: {exact.structure.pipeline.cause_of_failure(exact.inputs(centre[0]))}. "
-            "Narrow the priors to where it works."
+            "CAMB fails at the answer or on both sides of it, so the surrogate cannot be checked there. Narrow the "
+            "priors to where CAMB works, or use --exact."
         )
-    probed = np.vstack([centre, *points])
-    return probed[(probed != centre).any(axis=1)]

@@ -20,10 +20,11 @@ from .mean import Mean
 _RETUNE = 1.33
 _CAMB_NOISE = 5e-5  # in ln P, between runs that are nearly the same
 # Over these k in 1/Mpc, the table has the shape of ln P to under this rms wherever it applies.
-_OSCILLATIONS, _FOREIGN_SHAPE = (0.02, 0.5), 1e-3
+_OSCILLATIONS, _FOREIGN_SHAPE = (0.02, 0.25), 1e-3
 # In the emulator's units. The baseline's remainder is straight over a long step, which keeps CAMB's noise out of its
 # slopes. Beyond the table's reach it holds whole baryon oscillations, and needs short steps to both sides.
 LONG_STEP, SHORT_STEP = 0.15, 0.025
+_STEEPEST = 2.0  # in ln P for each of those units; a steeper remainder bends within a step
 _TANGENT_STEP = 1e-6  # relative; the baseline is smooth to rounding
 
 Inputs = Mapping[str, float]
@@ -102,6 +103,16 @@ class EmulatedSource:
         # The keys are sorted, so this is the linear power today, if there is one.
         missed = self._remainders[0][powers[0].place][: len(k)][(k > _OSCILLATIONS[0]) & (k < _OSCILLATIONS[1])]
         return bool(missed.size and missed.std() > _FOREIGN_SHAPE)
+
+    def too_steep(self) -> dict[str, float]:
+        """Shorter spans for the inputs whose scale was guessed, if the remainder changes by much over that."""
+        centre, steps = self.coordinates(list(self.runs)[:1]), SHORT_STEP * np.eye(len(self._names))
+        slopes = (self.emulator(centre + steps) - self.emulator(centre - steps)) / (2 * SHORT_STEP)
+        # The extreme scales, which no survey sees, do not count.
+        steepness = np.quantile(np.abs(slopes), 0.75, axis=1)
+        guessed = (standard(name).bends_over is None for name in self._names)
+        rows = zip(self.defaults, self._scales, steepness, guessed, strict=True)
+        return {name: scale / steep for name, scale, steep, is_guess in rows if is_guess and steep > _STEEPEST}
 
     def replaying(self, runs: Mapping[tuple, Array]) -> "EmulatedSource":
         """A source that gives the tables of these exact runs at their values."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import count as rounds
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
     modes = find_modes(objective, first, least_starts(model, for_posterior=True))
     sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, generator)
     sample, batch = sampler.sample(_MAPPED), 2 * max(1, int(model.is_slow.sum()) // 2)
-    while True:
+    for round_ in rounds(1):
         edge = sample.costs.min() + chdtri(len(model.names), 0.01)
         outskirts = model.prior.wrap(sample.points[sample.costs < edge + _OUTSKIRTS])
         outskirts = outskirts[generator.permutation(len(outskirts))[:2000]]
@@ -71,9 +72,10 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         scatter, scale, expected = _judge(emulation, sample, tolerance, generator)
         if expected <= tolerance:
             break
-        if emulation.transfers + batch + 2 * _CHECKS > max_runs:
+        # Primordial and non-linear parameters alone need no new transfer functions, and still must come to an end.
+        if (runs := max(emulation.transfers, round_ * _CHECKS)) + batch + 2 * _CHECKS > max_runs:
             raise FisherBiasError(
-                f"After {emulation.transfers} CAMB runs the surrogate's error in χ² is {scatter:.2g}, above the "
+                f"After {runs} CAMB runs the surrogate's error in χ² is {scatter:.2g}, above the "
                 f"tolerance of {tolerance:g}. Raise `max_runs`, or narrow the widest priors."
             )
         # Where the baseline is of little help, the runs must grow as the terms of a polynomial do.

@@ -80,8 +80,10 @@ def validate(
         shifts = {
             method: {name: centre[name] - model.fiducial[name] for name in names} for method, centre in centres.items()
         }
-        inversions, scan = _invert(model, systematics, shifts, chain) if systematics else ({}, [])
+        inversions, scan = _invert(model, systematics, shifts, chain, emulation) if systematics else ({}, [])
         checks = _checks(shifts, errors, inversions.get("sampler"), truth, converged=fit.converged)
+        unchecked = (each for each in (forecast, fit) if each.camb_check and not each.camb_check["passed"])
+        doubts = [f"The {each.kind}: {note}" for each in unchecked for note in each.footnotes()]
         result = Validation(
             passed=all(check["passed"] for check in checks),
             checks=checks,
@@ -94,7 +96,7 @@ def validate(
             sampler={"mean": centres["sampler"], "covariance": covariance, **summary},
             forecast=forecast,
             fit=fit,
-            notices=model.joint.notices,
+            notices=[*model.joint.notices, *doubts],
         )
         _save(files, result, chain)
         return result
@@ -112,10 +114,12 @@ def _sample(run: Job, samples: int, seed: int) -> tuple[Emulation, Posterior, di
 
 
 def _invert(
-    model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior
+    model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior, sampled_on: Emulation
 ) -> tuple[dict[str, Any], list[Any]]:
     emulation, names = emulation_for(model, systematics), list(shifts["best_fit"])
-    if emulation.active:
+    if not emulation.free:
+        emulation = sampled_on
+    elif emulation.active:
         emulation.recall()
     sides = {
         "best_fit": Sides(shift=shifts["best_fit"]),
