@@ -497,6 +497,10 @@ def test_nautilus_keeps_its_shells_and_checkpoint_as_we_read_them(tmp_path):
     file.write_bytes(image.getvalue())
     assert h5py.is_hdf5(file)
     assert nautilus.cube_sampler(likelihood, 1, **settings).log_z == sampler.log_z
+    kept = nautilus.kept_points(sampler)
+    nautilus.enlarge_batches(sampler, 333)
+    sampler.run(n_eff=1e9, n_like_max=sampler.n_like + 1)
+    assert nautilus.kept_points(sampler) == kept + 333
 
 
 @contract("fast_pt", "fast-pt")

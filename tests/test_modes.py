@@ -133,3 +133,14 @@ def test_both_signs_are_found_under_a_gaussian_prior():
     info = toy(lambda a, b: [5 * a * a, b], [5, 0], {"a": normal(0, 2, ref=0.8), "b": flat(0.0)})
     result = fb.sample(info, samples=2000)
     assert result.mean["a"] == pytest.approx(0, abs=0.08)
+
+
+def test_a_guides_far_tail_may_lie_where_the_model_refuses():
+    model = fb.Model(
+        quick({"As_1e9": {"value": 2.1, "drop": True}, "ns": 0.965, "dz_1": normal(0, 0.01), "m_1": normal(0, 0.01)})
+    )
+    bounds = np.array([[-np.inf] * 2, [np.inf] * 2])
+    points = np.random.default_rng(0).normal(0, 0.3, (500, 2))
+    wide = Mixture([Transport(points, np.ones(500), *bounds, np.arange(2), np.zeros((0, 0)), ends=bounds)], np.ones(1))
+    values = NestedRun(model, wide, seed=0).evaluate(np.array([[1e-4, 0.5], [0.5, 0.5]]))[0]
+    assert np.isfinite(values).tolist() == [False, True]

@@ -17,9 +17,9 @@ _VOLUMES = 4 * np.pi / 3 * _HALO_RADII**3
 _CRITICAL_DENSITY = 2.775e11  # in M_sun/Mpc³ for h = 1
 # The one-halo power is smooth, so it is computed at wavenumbers this far apart in ln k, and constant below the first.
 _FIRST_K, _K_STEP = 0.008, 0.42
-# The profiles' table is this many times finer in ln(k r_vir). It spans all that haloes above reach.
-_FINER, _LN_X = 14, (-14.0, 18.0)
-_LN_C = np.arange(-0.5, 6, 0.05)
+# The profiles' table is this many times finer in ln(k r_vir). It spans what haloes have at the first of them.
+_FINER, _LN_X = 14, (-13.0, 2.0)
+_LN_C = np.arange(-0.5, 5, 0.05)
 # In ln D. No halo forms in the future, and this rounds off that corner, which would be a kink at each mass node.
 _ROUNDED = 0.04
 # The ringing of a halo's edge fades at this k r_vir. It averages out over the masses there, but not over our few.
@@ -30,13 +30,13 @@ _RINGING = 16.0
 def _profiles(count: int) -> Array:
     """u(k) of an NFW halo by ln c and the first ln(k r_vir), each at `count` wavenumbers `_K_STEP` apart."""
     c = np.exp(_LN_C)[:, None]
-    x = np.exp(np.arange(*_LN_X, _K_STEP / _FINER)) / c
+    x = np.exp(np.arange(_LN_X[0], _LN_X[1] + count * _K_STEP, _K_STEP / _FINER)) / c
     (sine, cosine), (outer_sine, outer_cosine) = sici(x), sici((1 + c) * x)
     endless = np.sin(x) * (np.pi / 2 - sine) - np.cos(x) * cosine
     edge = np.sin(x) * (outer_sine - np.pi / 2) + np.cos(x) * outer_cosine - np.sin(c * x) / ((1 + c) * x)
     profile = endless + edge * np.exp(-(np.minimum(c * x / _RINGING, 3) ** 4))
     profile /= np.log1p(c) - c / (1 + c)
-    return sliding_window_view(profile, (count - 1) * _FINER + 1, axis=1)[:, :, ::_FINER]
+    return sliding_window_view(profile, (count - 1) * _FINER + 1, axis=1)[:, :, ::_FINER].copy()
 
 
 @cache
@@ -55,7 +55,8 @@ def _profile(ln_radius: Array, ln_concentration: Array, count: int) -> Array:
     # A universe that fails has NaN here, which must reach the result and not the indices.
     i, j = (np.fmax(along, 0).astype(np.intp) for along in (along_c, along_x))
     s, t = along_c - i, along_x - j
-    corners = table[i[..., None] + [0, 0, 1, 1], j[..., None] + [0, 1, 0, 1]]
+    width = table.shape[1]
+    corners = table.reshape(-1, count).take((i * width + j)[..., None] + [0, 1, width, width + 1], axis=0)
     weights = np.stack([(1 - s) * (1 - t), (1 - s) * t, s * (1 - t), s * t], axis=-1)
     return (weights[..., None, :] @ corners)[..., 0, :]
 

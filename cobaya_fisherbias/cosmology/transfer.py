@@ -67,8 +67,9 @@ def tabulated_ratio(k: Array, universes: Universes, ln_growth: Array) -> Array:
     terms = np.ones((size, 1))
     for axis, x in zip(AXES, (*place, np.log(universes.species)), strict=True):
         terms = (terms[:, :, None] * axis.polynomials(x)).reshape(size, -1)
-    table = (terms @ weights @ shapes).reshape(size * LN_GROWTH.size, len(LN_PHASES))
+    table = (terms @ weights @ shapes).reshape(size, LN_GROWTH.size, len(LN_PHASES))
     ln_phases = np.log(k)[:, None] + np.log(drag_horizon(universes.ombh2, universes.omch2)).T
     position = np.clip((ln_phases - LN_PHASES[0]) / (LN_PHASES[1] - LN_PHASES[0]), 0, len(LN_PHASES) - 1)
-    at_k = RowInterpolation(position.repeat(LN_GROWTH.size, axis=1), table.shape)(table)
-    return LN_GROWTH.polynomials(ln_growth) @ at_k.T.reshape(size, LN_GROWTH.size, len(k))
+    at_k = RowInterpolation(position, (size, len(LN_PHASES)))
+    by_order = np.array([at_k(each) for each in table.transpose(1, 0, 2)])
+    return LN_GROWTH.polynomials(ln_growth) @ np.ascontiguousarray(by_order.transpose(2, 0, 1))

@@ -44,6 +44,11 @@ def is_exploring(sampler: nautilus.Sampler) -> bool:
     return not sampler.explored
 
 
+def enlarge_batches(sampler: nautilus.Sampler, size: int) -> None:
+    """Have the sampler ask for this many points at a time from now on."""
+    sampler.n_batch = size
+
+
 def kept_points(sampler: nautilus.Sampler) -> int:
     """The number of points that count towards the posterior."""
     return int(np.sum(sampler.shell_n))

@@ -78,6 +78,15 @@ def _thinned(points: Array, weights: Array, count: int = _TO_COMPARE) -> tuple[A
     return points[rows], repeats.astype(float)
 
 
+def with_umbrella(mixture: Mixture, points: Array, weights: Array) -> Mixture:
+    """A mixture of several parts with one more over all the weighted points, which fills the gaps between them."""
+    if len(mixture.parts) == 1:
+        return mixture
+    typical = _thinned(points, np.sqrt(weights), _TO_FIT)
+    umbrella = _reordered(mixture.parts[0].refitted(*typical), *typical)
+    return Mixture([*mixture.parts, umbrella], np.append(mixture.shares, _EVEN_SHARE))
+
+
 def covering(mixture: Mixture, points: Array, weights: Array) -> Mixture:
     """The mixture with one more part, for the few of its own draws that have turned out to carry much weight."""
     first = mixture.parts[0]

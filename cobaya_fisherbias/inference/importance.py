@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .adaptation import effective_size, refitted, split
+from .adaptation import effective_size, refitted, split, with_umbrella
 from .gaussian import inverse
 from .least_squares import Minimum, Objective, laplace, unrolled
 from .mixture import Mixture
@@ -18,6 +18,8 @@ from .prior import Prior
 from .transport import Transport
 
 _MOST_ROUNDS = 40
+_PATIENCE = 10  # rounds for which a poor proposal is improved, since they cost less than sampling from it would
+_SETTLED = 0.08  # a proposal that grows by less than this share in a round has tails that cover the rest
 # Effective points, as shares of one round's. With fewer than the first in all, the proposal has not settled, and with
 # fewer than the second in the last round it gets more parts.
 _POOR, _WORTH_SPLITTING = 0.03, 0.2
@@ -142,10 +144,12 @@ class ImportanceSampler:
             weights, marginal = _weights(-costs / 2 - ln_density), _weights(-least_costs / 2 - ln_leading)
             before, known = self._extent(), effective_size(marginal)
             self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=calm > 0)
-            is_growing = np.any(self._extent() > before * (1 + 2.5 / np.sqrt(known)))
+            is_growing = np.any(self._extent() > before * (1 + max(2.5 / np.sqrt(known), _SETTLED)))
             calm = 0 if is_growing or known < _POOR * self._size else calm + 1
             efficiency = effective_size(_weights(-latest.costs / 2 - latest.ln_density(latest.points)[1])) / self._size
-            if calm > 1 and effective_size(weights) >= effective:
+            is_worth_more = efficiency < _WORTH_SPLITTING and len(rounds) < _PATIENCE
+            if calm > 1 and not is_worth_more and effective_size(weights) >= effective:
+                self.proposal = with_umbrella(self.proposal, modes, marginal)
                 return Sample(points, weights, costs)
             if len(rounds) % 3 == 0 and efficiency < _WORTH_SPLITTING:
                 self.proposal = split(self.proposal, modes, marginal, self._size / 3)

@@ -46,10 +46,15 @@ class Geometry:
 
     def one_loop(self, fields: tuple[str, str]) -> Array | None:
         """`weights` of the one-loop spectrum of two fields, which grows as D⁴; None if they have none."""
+        fields = (min(fields), max(fields))
         if fields not in self._one_loop:
             power = self._one_loop_today(fields)
-            self._one_loop[fields] = None if power is None else power * (self.growth**4 * self.measure)
+            self._one_loop[fields] = None if power is None else power * self._one_loop_measure
         return self._one_loop[fields]
+
+    @cached_property
+    def _one_loop_measure(self) -> Array:
+        return self.growth**4 * self.measure
 
     @cached_property
     def _one_loop_today(self) -> OneLoop:

@@ -17,7 +17,7 @@ from ..cosmology.grids import K_MIN, LN_K_STEP, interpolate_rows
 _LN_K = np.linspace(np.log(1e-4), np.log(1e2), 200)
 _ALIGNMENT_FIELDS = {"ta", "tt", "ta_b", "tt_b"}
 _WINDOW = 0.75  # FAST-PT's C_window
-_FINER = 16  # than `_LN_K`: between such nodes a straight line is right to 1e-5
+_FINER = 8  # than `_LN_K`: between such nodes a straight line is right to 1e-4
 
 
 class OneLoop:

@@ -18,7 +18,15 @@ from ..errors import FisherBiasError
 from ..formats.checkpoint_notes import add_notes
 from ..formats.files import written_aside
 from ..host.components import periodic_parameters
-from ..host.nautilus import best_points, checkpoint_image, cube_sampler, is_exploring, kept_points, share_of_volume
+from ..host.nautilus import (
+    best_points,
+    checkpoint_image,
+    cube_sampler,
+    enlarge_batches,
+    is_exploring,
+    kept_points,
+    share_of_volume,
+)
 from ..inference.adaptation import covering
 from ..inference.mixture import Mixture
 from ..model import Model
@@ -26,6 +34,8 @@ from ..parallel import Workers, alone, call_resident
 from ..progress import progress
 
 FORMAT_VERSION = 2  # its guide may have several parts, and `ends`
+_LATE_BATCH = 600  # points a worker, once exploration is over. Each batch pays for the guide's map, and for waiting.
+_PRIOR_REACH = 6.0  # in σ: beyond it a Gaussian prior holds a part in 1e9
 _PRIOR_DRAWS = 100_000
 # In ln L. Two surrogates, each right to 0.05 in χ², differ by 0.035 (rms); this is four times as much.
 _ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
@@ -33,7 +43,7 @@ _ROUNDING, _BETWEEN_SURROGATES = 1e-5, 0.15
 # the weight, and more points would take longer to make up for that than a new start. So many guides are tried.
 _ENOUGH_TO_JUDGE, _STUCK, _MOST_GUIDES = 10_000, 0.01, 4
 # If this share of the first so many points is effective, Nautilus's own bounds would cost more than they gain.
-_EFFICIENT, _FIRST_POINTS = 0.15, 1200
+_EFFICIENT, _FIRST_POINTS = 0.08, 1200
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +108,11 @@ class NestedRun:
         derived = np.full((len(points), len(model.output_names)), np.nan)
         if (allowed := np.isfinite(ln_priors).all(axis=1)).any():
             with alone():
-                outputs = model.evaluate(points[allowed])
+                outputs = model.evaluate(points[allowed], tolerant=bool(self.guide))
+                if self.guide and (has_failed := np.isnan(outputs.chi2).any(axis=1)).any():
+                    # A guide's tails reach where no prior does. Any other value that our model refuses is an error.
+                    failed = points[allowed][has_failed]
+                    model.evaluate(failed[np.abs(model.prior.residuals(failed)).max(axis=1) < _PRIOR_REACH])
             ln_likelihoods[allowed], derived[allowed] = -model.chi2_by_likelihood(outputs) / 2, outputs.derived
         # Without a guide, the map's density is that of the one-dimensional priors.
         ln_weights = ln_priors[:, 1:].sum(axis=1) if ln_density is None else ln_priors.sum(axis=1) - ln_density
@@ -212,6 +226,8 @@ class NestedRun:
                     )
                 if self.guide and not f_live and _needs_no_bounds(sampler):
                     goal["f_live"] = 1
+                if self.guide and not is_exploring(sampler):
+                    enlarge_batches(sampler, _LATE_BATCH * workers.size)
                 if self.guide and not done and _is_stuck(sampler):
                     self._spent += sampler.n_like
                     unit, ln_weights = sampler.posterior()[:2]
@@ -273,7 +289,7 @@ class NestedRun:
 
 
 def _needs_no_bounds(sampler: nautilus.Sampler) -> bool:
-    is_early = is_exploring(sampler) and _FIRST_POINTS <= sampler.n_like < 2 * _FIRST_POINTS
+    is_early = is_exploring(sampler) and _FIRST_POINTS <= sampler.n_like < 2 * _FIRST_POINTS + sampler.n_batch
     return is_early and sampler.n_eff > _EFFICIENT * sampler.n_like
 
 

@@ -164,14 +164,14 @@ class Emulation:
         start, *ends = self._coordinates(np.vstack([centre, points]))
         return np.linalg.norm(ends - start, axis=1)
 
-    def knows(self, point: Array) -> bool:
+    def knows(self, point: Array, radius: float = _KNOWN_PLACE) -> bool:
         """Whether a run lies so near that another would teach only CAMB's noise."""
         if self.is_beyond_table:
-            return bool(self.uncertainty(point[None])[0] < self.source.emulator.resolution + _KNOWN_PLACE / 3)
+            return bool(self.uncertainty(point[None])[0] < self.source.emulator.resolution + radius / 3)
         distances = np.linalg.norm(
             self.source.coordinates(list(self.source.runs)) - self._coordinates(point[None]), axis=1
         )
-        return bool(distances.min() < _KNOWN_PLACE)
+        return bool(distances.min() < radius)
 
     def least_known(self, points: Array, count: int, given: Array | None = None, weights: Array | float = 1.0) -> Array:
         """The `count` points at which exact runs would teach the most, once there are runs at those `given`.

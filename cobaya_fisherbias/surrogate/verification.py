@@ -14,6 +14,9 @@ _TOLERANCE = 0.06
 _SLACK = 0.05
 _CHECKS = 4  # if this many of the least known points pass, the better known ones are trusted
 _FAR_OFF = 3  # times what is allowed. Up to here the baseline's slopes hold, and a run at the point itself is enough.
+# In the emulator's units. So near to a run the baseline's remainder differs from that run's by under 0.02σ, even for
+# Roman, and another run would show only CAMB's own noise.
+_SAME_PLACE = 0.003
 _NEIGHBOURHOOD = 0.02  # of each prior's width: near enough to fix the slopes, on which a minimum's position depends
 
 
@@ -28,7 +31,7 @@ def verify(emulation: Emulation, points: Array, distances: Array) -> Array:
     allowed = _TOLERANCE + _SLACK * distances
     # Taken now, since the answers came from the surrogate as it is before the first exact run.
     emulated, errors = emulation.cheap.evaluate(points), np.zeros(len(points))
-    rest = np.arange(len(points))
+    rest = np.flatnonzero([emulation.is_beyond_table or not emulation.knows(x, _SAME_PLACE) for x in points])
     while rest.size:
         order = rest[np.argsort(-emulation.uncertainty(points[rest]) / allowed[rest])]
         cosmologies = points[order][:, emulation.exact.is_cosmological]

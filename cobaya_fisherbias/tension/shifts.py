@@ -39,6 +39,8 @@ class Frame:
     def values(self, points: Array) -> Array:
         """The compared parameters at points of the assumed model."""
         model = self.assumed.extended
+        if set(self.names) <= set(model.sampled):
+            return points[:, [model.names.index(name) for name in self.names]]
         return quantity_table(self.names, model, points, model.scalars(points))
 
     def compared(self, points: Array, hypothesis: Hypothesis | None = None) -> tuple[Array, Array]:

@@ -117,10 +117,8 @@ def _invert(
     model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior, sampled_on: Emulation
 ) -> tuple[dict[str, Any], list[Any]]:
     emulation, names = emulation_for(model, systematics), list(shifts["best_fit"])
-    if not emulation.free:
-        emulation = sampled_on
-    elif emulation.active:
-        emulation.recall()
+    # A surrogate with further parameters recalls the sampler's runs.
+    emulation = emulation if emulation.free else sampled_on
     sides = {
         "best_fit": Sides(shift=shifts["best_fit"]),
         "fisher": Sides(shift=shifts["fisher"]),
