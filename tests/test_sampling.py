@@ -258,6 +258,7 @@ def test_the_surrogate_under_mcmc_against_exact_camb(tmp_path, caplog):
         "mcmc": {
             "covmat": f"{prefix}.forecast.covmat",
             "Rminus1_stop": 0.003,
+            "max_samples": 5000,
             "measure_speeds": False,
             "Rminus1_cl_stop": 1,
             "seed": 1,
