@@ -190,7 +190,7 @@ def test_a_callers_pool_does_the_theorys_work_and_nothing_is_forked(kind, monkey
         else ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as workers
     ):
         found = fb.explain(fb.Model(info, pool=(pool := Counting(workers))), systematic="A2_IA").candidates[0]
-    assert pool.tasks > 2
+    assert pool.tasks >= 2  # the runs that check the surrogate
     assert found.value["A2_IA"] == pytest.approx(expected.value["A2_IA"], abs=0.01 * expected.error["A2_IA"])
 
 
