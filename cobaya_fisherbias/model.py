@@ -317,6 +317,13 @@ class Model:
         """The model with its cosmologies from another source, such as the surrogate."""
         return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, source=source)))
 
+    def for_slopes(self) -> "Model":
+        """The model whose derived parameters are fit to be differentiated; see `Pipeline.smooths_sigma8`."""
+        if not (self.is_heavy and self.surveys and self.solver.theories.camb):
+            return self
+        self.solver.theories.provide_linear_power()
+        return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, smooths_sigma8=True)))
+
     def for_job(self, pool: Pool | None, *, exact: bool = False) -> "Model":
         """The model as a command takes it, with this `pool` in place of its own, if one is given.
 

@@ -77,6 +77,7 @@ def compare(cases):
         fit = timed(fb.fit, info)[0]
         # A fit on CAMB alone that began at our answer could stop there for its noise, so it begins at the refs too.
         exact_fit = timed(fb.fit, info, exact=True)[0]
+        fine_fits = [timed(fb.fit, with_fine_camb(info), exact=each)[0] for each in (False, True)]
         rows.append(
             [
                 label,
@@ -85,6 +86,7 @@ def compare(cases):
                 f"{largest(fine[0].sigma, fine[1].sigma, fine[1].sigma):.2%}",
                 f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
                 f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
+                f"{largest(fine_fits[0].best_fit, fine_fits[1].best_fit, fine_fits[1].sigma):.3f}",
                 f"{ours.camb_check['runs']}, {fit.camb_check['runs']}",
                 f"{seconds:.1f}, {exact_seconds:.1f}",
             ]
@@ -97,6 +99,7 @@ def compare(cases):
         "errors, fine CAMB",
         "biases/σ",
         "fits/σ",
+        "fits/σ, fine CAMB",
         "runs: forecast, fit",
         "seconds: ours, exact",
     ]

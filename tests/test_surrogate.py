@@ -73,6 +73,7 @@ def test_forecasts_and_fits_are_those_of_camb_alone(params, extra_args):
         ({}, {"halofit_version": "bird"}),
         ({"nrunrun": between(-0.5, 0.01, 0.5)}, {"pivot_scalar": 0.002}),
         ({"H0": between(55, 68, 85), "age": None, "thetastar": None}, {}),
+        ({"mnu": between(0, 1.19, 3)}, {}),  # just inside the table's end
     ],
 )
 def test_so_are_those_beyond_the_table(params, extra_args):
@@ -176,3 +177,14 @@ def test_a_check_whose_runs_fail_is_no_check(monkeypatch):
 def test_training_that_cannot_reach_its_tolerance_ends():
     with pytest.raises(fb.FisherBiasError, match="max_runs"):
         train(Emulation(fb.Model(quick())), tolerance=1e-9, max_runs=30, seed=0)
+
+
+def test_exact_errors_of_a_stage_four_survey_do_not_follow_the_step():
+    params = {"omegam": 0.27, "omegab": 0.055, "H0": 72.0}
+    info = example("roman_fourier")
+    info["theory"]["camb"]["extra_args"]["halofit_version"] = "mead2016"
+    for name, ref in params.items():
+        info["params"][name]["ref"] = ref
+    ours = fb.forecast(info)
+    for scale in (0.6, 1.5):
+        assert dict(fb.forecast(info, exact=True, step_scale=scale).sigma) == pytest.approx(dict(ours.sigma), rel=0.015)

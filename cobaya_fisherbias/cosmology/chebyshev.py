@@ -5,6 +5,8 @@ from numpy.polynomial import chebyshev
 
 from ..arrays import Array
 
+_LEVELS_OFF = 0.1  # in halves of the range
+
 
 class Nodes:
     """`size` nodes `x` that rise from `low` to `high`. Each matrix acts on a function's values there."""
@@ -19,6 +21,14 @@ class Nodes:
         """T_0, T_1, ... at `x`, shape (*x, size). Beyond the two ends they keep their values there."""
         unit = np.minimum(np.maximum((x - self.low) / self._half - 1, -1), 1)
         return np.cos(np.arccos(unit)[..., None] * np.arange(self.size))
+
+    def continued(self, x: Array) -> Array:
+        """`polynomials`, which beyond the two ends keep their slopes at first, and then level off without a kink."""
+        unit, orders = ((x - self.low) / self._half - 1)[..., None], np.arange(self.size)
+        if np.abs(unit).max() <= 1:
+            return self.polynomials(x)
+        beyond = _LEVELS_OFF * np.tanh(np.maximum(np.abs(unit) - 1, 0) / _LEVELS_OFF)
+        return self.polynomials(x) * (1 + orders**2 * beyond)
 
     def values_at(self, x: Array) -> Array:
         """The matrix (x, nodes) that interpolates."""

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
-from scipy.special import spherical_jn
 
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .grids import LN_K_STEP, RedshiftGrid, onto_wavenumbers
-from .tables import C_KM_S
+from .tables import C_KM_S, Cosmology
+from .variances import top_hat
 
 # A table of the power: k in 1/Mpc, z, and P in Mpc³ of shape (z, k).
 PowerTable = tuple[Array, Array, Array]
@@ -92,8 +92,13 @@ def require_consistent(grid: RedshiftGrid, chi: Array, hubble: Array, what: str)
 
 def top_hat_sigma(k: Array, ln_power: Array, radius: float) -> Array:
     """σ(R) for each row of `ln_power` (z, k) on `wavenumbers`: σ² = ∫ dlnk k³P/(2π²) [3 j₁(kR)/kR]², with R in Mpc."""
-    window = 3 * spherical_jn(1, k * radius) / (k * radius)
-    return np.sqrt(np.exp(ln_power) @ (k**3 * window**2) * LN_K_STEP / (2 * np.pi**2))
+    return np.sqrt(np.exp(ln_power) @ (k**3 * top_hat(k * radius) ** 2) * LN_K_STEP / (2 * np.pi**2))
+
+
+def linear_sigma8(cosmology: Cosmology) -> float:
+    """σ8 today, from the linear power that the cosmology holds."""
+    assert cosmology.ln_linear is not None
+    return float(top_hat_sigma(cosmology.k, cosmology.ln_linear[:1], 8 / cosmology.h)[0])
 
 
 def curvature_from(chi: float, transverse: float, hubble_today: float) -> float:

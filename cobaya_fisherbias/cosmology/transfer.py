@@ -19,7 +19,7 @@ from .tables import C_KM_S
 from .universes import Universes
 
 LIGHT_MASS = 0.1  # eV. The axis of Σmν is linear below this, and logarithmic above.
-# ln ω_b, ln ω_c, ln(1 + Σmν/LIGHT_MASS), and ln of the number of massive species. Beyond them the ratio is constant.
+# ln ω_b, ln ω_c, ln(1 + Σmν/LIGHT_MASS), and ln of the number of massive species. Beyond them the ratio levels off.
 AXES = (
     Nodes(np.log(0.004), np.log(0.08), 10),
     Nodes(np.log(0.002), np.log(0.85), 15),
@@ -29,6 +29,7 @@ AXES = (
 LN_GROWTH = Nodes(np.log(0.06), 0, 5)
 LN_PHASES = np.arange(np.log(0.005), np.log(6000), 0.025)  # ln(k × sound horizon)
 _MOST_BARYONS = 0.5
+_MARGIN = 0.2  # in those logarithms: a check against CAMB takes steps almost as long
 
 
 @cache
@@ -60,13 +61,25 @@ def smooth_response(k: Array, universes: Universes) -> Array:
     return 0.4 * (C_KM_S / 100 * k) ** 2 / universes.ommh2 * smooth_transfer(k, universes.ombh2, universes.omch2)
 
 
+def _place(universes: Universes) -> tuple[Array, ...]:
+    """The coordinates along the `AXES`."""
+    densities = np.log(universes.ombh2), np.log(universes.omch2)
+    return *densities, np.log1p(universes.mnu / LIGHT_MASS), np.log(universes.species)
+
+
+def is_well_inside(universes: Universes) -> bool:
+    """Whether the table reaches a further `_MARGIN` in ω_b, in ω_c and towards heavier neutrinos."""
+    (baryons, dark, mass, _), place = AXES, _place(universes)
+    room = [place[0] - baryons.low, baryons.high - place[0], place[1] - dark.low, dark.high - place[1]]
+    return bool(np.min([*room, mass.high - place[2]]) > _MARGIN)
+
+
 def tabulated_ratio(k: Array, universes: Universes, ln_growth: Array) -> Array:
     """δ/(ζ D) of all matter over `smooth_response`, shape (batch, times, k), at `ln_growth` (batch, times)."""
     (weights, shapes), size = _series(), len(ln_growth)
-    place = (np.log(universes.ombh2), np.log(universes.omch2), np.log1p(universes.mnu / LIGHT_MASS))
     terms = np.ones((size, 1))
-    for axis, x in zip(AXES, (*place, np.log(universes.species)), strict=True):
-        terms = (terms[:, :, None] * axis.polynomials(x)).reshape(size, -1)
+    for axis, x in zip(AXES, _place(universes), strict=True):
+        terms = (terms[:, :, None] * axis.continued(x)).reshape(size, -1)
     table = (terms @ weights @ shapes).reshape(size, LN_GROWTH.size, len(LN_PHASES))
     ln_phases = np.log(k)[:, None] + np.log(drag_horizon(universes.ombh2, universes.omch2)).T
     position = np.clip((ln_phases - LN_PHASES[0]) / (LN_PHASES[1] - LN_PHASES[0]), 0, len(LN_PHASES) - 1)

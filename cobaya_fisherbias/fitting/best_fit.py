@@ -10,10 +10,19 @@ from ..arrays import Array
 from ..errors import FisherBiasError, choice, number, options
 from ..inference.differences import jacobian_within
 from ..inference.edges import find_edges, limits_of
-from ..inference.least_squares import Minimum, Objective, linearised, minimise, quadratic_model
+from ..inference.least_squares import (
+    LINEAR_RANGE,
+    NOISY_STENCIL,
+    Minimum,
+    Objective,
+    linearised,
+    minimise,
+    quadratic_model,
+)
 from ..inference.modes import MOST_STARTS, distinct, find_modes
 from ..inference.posterior import moments_around
 from ..inference.prior import Prior
+from ..likelihood.pipeline import Outputs
 from ..model import Model
 from ..parameters import slope_notice, standard
 from ..progress import progress
@@ -25,6 +34,7 @@ from .result import Fit
 
 _GAIN, _NOISY_GAIN = 2e-4, 2e-3  # in χ²: a fit ends within 0.015σ of its minimum, or 0.04σ on a noisy theory code
 _RIVAL = 9.0  # in χ²: a mode is reported unless it is over 3σ worse than the best
+_SMOOTH_STENCIL = (0.01, 1)  # the step of a derived parameter's slope in σ, and its order
 _BASELINE = 3.0  # in χ²: what the surrogate may be off by where it has no exact run yet
 
 
@@ -78,7 +88,7 @@ def find_minimum(
                 minima = sorted([refined, *(solve(each.x) for each in minima[1:])], key=lambda each: each.value)
                 if minima[0] is refined:
                     break
-        best, *others = sorted(minima, key=lambda each: each.value)
+        best, *others = minima
     return Search(best, [each for each in others if each.value < best.value + _RIVAL], starts, check)
 
 
@@ -107,9 +117,8 @@ def best_fit(
     mean, covariance = moments_around(minimum, model.objective(prior))
     names = (*model.names, *model.derived_names)
     chain = np.vstack([np.eye(len(minimum.x)), derived_gradient(model, linear_at, covariance, model.derived_names)])
-    derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
     chi2 = dict(zip(model.joint.names, model.chi2_by_likelihood(outputs)[0], strict=True))
-    best = dict(zip(model.names, minimum.x, strict=True)) | {name: derived[name] for name in model.derived_names}
+    best = _by_name(model, minimum.x, outputs)
     edges = find_edges(minimum, prior, mean, covariance, chain)
     shift, covariance = chain @ (mean - minimum.x), chain @ covariance @ chain.T
     require_uncut(model, minimum.x, np.array(list(best.values())) + shift, covariance, names)
@@ -150,12 +159,16 @@ def _with_slopes_at(point: Array, minimum: Minimum, objective: Objective) -> Min
     return replace(minimum, jacobian=jacobian, precision=precision, gradient=gradient)
 
 
+def _by_name(model: Model, x: Array, outputs: Outputs) -> dict[str, float]:
+    """The sampled parameters `x`, and the input's derived ones among the `outputs` there."""
+    derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
+    return dict(zip(model.names, x, strict=True)) | {name: derived[name] for name in model.derived_names}
+
+
 def _rival(model: Model, rival: Minimum, best: Minimum) -> dict[str, Any]:
     outputs = model.evaluate(rival.x[None])
-    derived = dict(zip(model.output_names, outputs.derived[0], strict=True))
     return {
-        "best_fit": dict(zip(model.names, rival.x, strict=True))
-        | {name: derived[name] for name in model.derived_names},
+        "best_fit": _by_name(model, rival.x, outputs),
         "chi2": model.chi2_by_likelihood(outputs).sum(),
         "behind": rival.value - best.value,
     }
@@ -167,11 +180,13 @@ def derived_gradient(model: Model, x: Array, covariance: Array, names: tuple[str
     gradient = np.full((len(names), len(x)), np.nan)
     if (known := np.isfinite(model.evaluate(x[None]).derived[0, columns])).any():
         # On a theory code these are the steps of the fit's own Jacobian, so that the two bend alike.
-        sigma, order = np.sqrt(covariance.diagonal()), 2 if model.is_noisy else 1
-        steps = 0.01 * (np.minimum(30 * sigma, model.prior.width) if model.is_noisy else sigma)
+        sigma, (share, order) = np.sqrt(covariance.diagonal()), NOISY_STENCIL if model.is_noisy else _SMOOTH_STENCIL
+        steps = share * (np.minimum(LINEAR_RANGE * sigma, model.prior.width) if model.is_noisy else sigma)
+
+        smooth = model.for_slopes()
 
         def derived(points: Array) -> Array:
-            return model.scalars(points).derived[:, columns[known]]
+            return smooth.scalars(points).derived[:, columns[known]]
 
         gradient[known] = jacobian_within(model.prior.region, derived, x, steps, model.names, order=order)
     return gradient

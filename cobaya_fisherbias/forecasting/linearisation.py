@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError, choice, number
 from ..inference.curvature import Cost
-from ..inference.derivatives import ERROR_TOLERANCE, differentiate, rough_errors
+from ..inference.derivatives import ERROR_TOLERANCE, Noise, differentiate, rough_errors
 from ..inference.edges import one_sided_limit
 from ..inference.fisher import Response, bounded_response, exact_response, unbounded_response
 from ..inference.gaussian import inverse
@@ -32,6 +32,7 @@ from .systematics import with_systematics
 
 _PSI_WIDTH = 20  # a systematic's step is capped like that of a prior this many times its offset
 _UNMOVED = 1e-6  # in σ: a likelihood that changes by less does not depend on a parameter
+_POWER_NOISE = 3e-5  # the share by which CAMB's non-linear power jumps as its nodes move, at its default accuracy
 _HALF_NORMAL = 1.32  # in σ: how far the mean lies from a bound at which the Gaussian peaks
 
 
@@ -89,7 +90,7 @@ class Linearisation:
         # The checks against CAMB go by the errors of the sampled cosmology. Without one, CAMB has little to do anyway.
         emulation = Emulation(wider, at=self.point, what="the true point") if model.is_cosmological.any() else None
         wider.require(self.point, "the true point")
-        self._cheap = emulation.cheap if emulation else wider
+        self._cheap = (emulation.cheap if emulation else wider).for_slopes()
         also = [choice(name, model.output_names, "parameter") for name in also if name not in model.names]
         self.derived_names = tuple(dict.fromkeys([*model.derived_names, *also]))
         self._derived = [model.output_names.index(name) for name in self.derived_names]
@@ -108,7 +109,7 @@ class Linearisation:
         for name, floor in compress(zip(self._prior.names, floors, strict=True), self.point < floors):
             self.notices.append(slope_notice(name, floor))
         self.derivatives = differentiate(
-            self._outputs, self.point, self._prior, self._rough_errors, self._summary, step_scale, floors
+            self._outputs, self.point, self._prior, self._rough_errors, self._summary, step_scale, floors, self._noise()
         )
         self.parts, self.check = self._split(self.derivatives.jacobian), self._split(self.derivatives.check)
         self.fisher = self._information(self.parts)[0][:size, :size]
@@ -121,6 +122,17 @@ class Linearisation:
         data = self._models[0] + (self._models[0] - self._models[1] + self._difference)
         objective = holding(cheap.objective(self._prior, data), self.model.prior, self.point[size:])
         return refine(emulation, objective, linearised(objective, self.point[:size]))[1]
+
+    def _noise(self) -> Noise | None:
+        """That of a Boltzmann code in the surveys' vectors; None on the surrogate, which is smooth."""
+        if not self._cheap.is_heavy:
+            return None
+        size, white = len(self.model.names), self.model.whiten(self._models[0])
+        signal = np.linalg.norm([np.linalg.norm(white[self.model.joint.slices[name]]) for name in self.model.surveys])
+        return Noise(
+            _POWER_NOISE * signal * self._cheap.is_cosmological,
+            lambda jacobian: self._responses(self._split(jacobian))[0].covariance[:size, :size],
+        )
 
     def _psi_range(self) -> Prior:
         """The range of ψ that steps may use."""
@@ -278,7 +290,7 @@ class Linearisation:
         # Until here Gaussians stood in for the priors, which is enough to judge the derivatives.
         response, biased = exact_response(self.fisher, self._information(self.parts)[1], prior, theta)
         bounded = response.with_derived(self.parts.derived[:, :size])
-        fiducial = np.append(theta, self.values.derived)
+        fiducial = np.append(theta, self.extended.evaluate(self.point[None]).derived[0, self._derived])
         require_uncut(model, theta, fiducial + bounded.pull + bounded.bias, bounded.covariance, names)
 
         def named(values: Array) -> dict[str, float]:

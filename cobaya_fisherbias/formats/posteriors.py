@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from ..inference.proposal import effective_size
 from ..parameters import STANDARD
 from .names import match_names, with_derived
 
@@ -82,7 +83,7 @@ def from_samples(
             f"The chain '{label}' has negative or missing weights. Is the weight column the right one?"
         )
     samples, weights = samples[weights > 0], weights[weights > 0] / max(weights.max(initial=0), 1e-300)
-    if (effective := effective_samples(weights)) < MIN_EFFECTIVE_SAMPLES:
+    if (effective := effective_size(weights)) < MIN_EFFECTIVE_SAMPLES:
         raise FisherBiasError(
             f"The chain '{label}' has too few samples: {effective:.0f} effective ones after burn-in, where at least "
             f"{MIN_EFFECTIVE_SAMPLES} are needed. Run it for longer."
@@ -113,11 +114,6 @@ def from_samples(
         notices=(*notices, *_losses(label, int(np.sum(~rows)), left_out)),
         **known,
     )
-
-
-def effective_samples(weights: Array) -> float:
-    """(Σw)² / Σw²: how many rows of equal weight these are worth."""
-    return float(weights.sum() ** 2 / np.sum(weights**2)) if weights.any() else 0.0
 
 
 def _varies(column: Array) -> bool:

@@ -24,7 +24,7 @@ NEEDS_THEORY = (
     "`classy`. Write\n    theory: {camb: }"
 )
 _BASICS = ("Pk_grid", "comoving_radial_distance", "Hubble")
-_DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
+DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 # The upturn of HMcode's feedback near 10/Mpc is no power law, so the table must then reach this much further.
 _FEEDBACK_REACH = 2
 # Curvatures from two distances that differ by more are not one curvature. Interpolation alone gives under 1e-4.
@@ -111,15 +111,15 @@ class TheoryReader:
         if not isinstance(theory, CAMB | classy) and (omegam := self._parameter("omegam")):
             omegab, ombh2 = self._parameter("omegab"), self._parameter("ombh2")
             return lambda h: (omegam(), omegab() if omegab else ombh2() / h**2 if ombh2 else np.nan)
-        if not theory.get_can_provide_methods().keys() >= set(_DENSITIES):
+        if not theory.get_can_provide_methods().keys() >= set(DENSITIES):
             raise FisherBiasError(
                 f"TwoPoint needs Ωm, and {theory.get_name()} does not give it. Make `omegam`, massive neutrinos "
                 "included, one of its input or derived parameters."
             )
-        theory.must_provide(**{name: {"z": today} for name in _DENSITIES})
+        theory.must_provide(**{name: {"z": today} for name in DENSITIES})
 
         def added_up(h: float) -> tuple[float, float]:
-            baryons, dark, neutrinos = (getattr(theory, f"get_{name}")(today)[0] for name in _DENSITIES)
+            baryons, dark, neutrinos = (getattr(theory, f"get_{name}")(today)[0] for name in DENSITIES)
             return baryons + dark + neutrinos, baryons
 
         return added_up

@@ -6,6 +6,7 @@ from scipy.optimize import brentq
 from ..arrays import Array
 from ..parallel import parallel_map
 from .mixture import Mixture
+from .proposal import effective_size
 from .transport import Transport
 
 MOST_PARTS = 8
@@ -15,11 +16,6 @@ _WORTH_REORDERING = 0.05  # in nats, which is about the share of evaluations tha
 _FEWEST_TO_SPLIT = 150  # effective points; each half must fit its own regressions
 _MOST_REORDERED = 4  # of the last parameters, which are the tightest
 _TO_COMPARE, _TO_FIT = 1000, 5000  # points
-
-
-def effective_size(weights: Array) -> float:
-    """Kish's effective number of samples."""
-    return float(weights.sum() ** 2 / np.sum(weights**2))
 
 
 def tempered(weights: Array, wanted: float, membership: Array | float = 1.0) -> Array:

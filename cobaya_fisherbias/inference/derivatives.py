@@ -1,7 +1,8 @@
 """Five-point derivatives, with steps chosen and checked by their effect on the final errors and biases."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..errors import FisherBiasError
 from .differences import Function, finite_differences
 from .gaussian import inverse
 from .prior import Prior
+from .weak_axes import weak_axes
 
 # A Jacobian (outputs, parameters) to the errors and the biases that follow from it.
 Summary = Callable[[Array], tuple[Array, Array]]
@@ -18,6 +20,16 @@ ERROR_TOLERANCE = 0.01
 BIAS_TOLERANCE = 0.05  # in σ, or 1% of a bias larger than 5σ
 # Steps are first halved, against curvature, and then enlarged, against noise.
 _RETRIES = (*((0.5**n, 0.5 ** (n - 1)) for n in range(1, 8)), (2, 1), (4, 2))
+# In tolerances. Noise sets two fits along the weak axes up to half as far apart. More is a jump or a sharp bend within
+# their long steps, and the short ones then stand.
+_BROKEN = 10
+
+
+class Noise(NamedTuple):
+    """The `sizes` in σ of the jumps that each parameter may cause, and the `covariance` that a Jacobian gives."""
+
+    sizes: Array
+    covariance: Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +102,14 @@ def differentiate(
     summary: Summary,
     step_scale: float = 1.0,
     floors: Array | None = None,
+    noise: Noise | None = None,
 ) -> Derivatives:
     """Derivatives that move no error by over 1%, and no bias by over 0.05σ, when taken another way.
 
     The stencil reaches one marginal σ, from `errors_of` a first Jacobian, but at most 5% of the prior's width.
     Steps that fail the check are refined; if that fails too, the error names the parameters.
     No stencil leaves the prior's bounds or walls, or reaches below `floors`;
-    a parameter that lies below its floor gets the slope there.
+    a parameter that lies below its floor gets the slope there. Against `noise`, the weakest axes are measured apart.
     """
     stencils = _Stencils(function, point, prior, prior.lower if floors is None else floors)
     pilot = np.minimum(0.004 * prior.width, stencils.longest)
@@ -109,11 +122,22 @@ def differentiate(
     every = np.arange(len(point))
     jacobian, check = stencils.columns(every, steps)
     factors = np.ones(len(point))
+    axes = None
+    if noise is not None:
+        allowed = prior if floors is None else replace(prior, lower=np.clip(floors, prior.lower, point))
+        axes = weak_axes(function, point, allowed, noise.covariance(jacobian), steps, noise.sizes)
+        if _disagreement(summary(axes.corrected(jacobian)), summary(axes.corrected(jacobian, by_check=True))) > _BROKEN:
+            axes = None
+
+    def steady(columns: Array) -> Array:
+        return axes.corrected(columns) if axes else columns
+
     for factor, other in (*_RETRIES, (np.nan, np.nan)):
-        reference = summary(jacobian)
-        if _disagreement(reference, summary(check)) < 1:
-            return Derivatives(stencils.value, jacobian, steps * factors, check)
-        blame = np.array([_disagreement(reference, summary(np.where(every == i, check, jacobian))) for i in every])
+        reference = summary(steady(jacobian))
+        if _disagreement(reference, summary(steady(check))) < 1:
+            return Derivatives(stencils.value, steady(jacobian), steps * factors, steady(check))
+        mixed = (steady(np.where(every == i, check, jacobian)) for i in every)
+        blame = np.array([_disagreement(reference, summary(each)) for each in mixed])
         suspects = np.flatnonzero(blame >= min(0.3, blame.max() / 2))
         if np.isnan(factor):
             break

@@ -10,11 +10,12 @@ from scipy.special import softmax
 
 from ..arrays import Array
 from ..errors import FisherBiasError
-from .adaptation import effective_size, refitted, split, with_umbrella
+from .adaptation import refitted, split, with_umbrella
 from .gaussian import inverse
 from .least_squares import Minimum, Objective, laplace, unrolled
 from .mixture import Mixture
 from .prior import Prior
+from .proposal import effective_size
 from .transport import Transport
 
 _MOST_ROUNDS = 40

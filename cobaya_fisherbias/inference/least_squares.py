@@ -22,7 +22,8 @@ _RAPID = 0.2
 _LAPLACE_POINTS = 1024  # effective ones, which give errors to 1 or 2%
 # A Jacobian's step, as a share of the distance over which the model is linear, and its order. A smooth model allows
 # steps so short that one side is enough.
-_SMOOTH_STENCIL, _NOISY_STENCIL = (3e-5, 1), (1e-2, 2)
+_SMOOTH_STENCIL, NOISY_STENCIL = (3e-5, 1), (1e-2, 2)
+LINEAR_RANGE = 30  # in σ: the distance over which a model counts as linear, in choosing a derivative's step
 _ATTEMPTS = 12  # each at least triples the damping, so the last step is a tiny one down the gradient
 
 
@@ -82,7 +83,7 @@ def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) 
     free = np.flatnonzero(prior.upper > prior.lower)
     jacobian = np.zeros((len(residuals), len(x)))
     if free.size and residuals.size:
-        share, order = _NOISY_STENCIL if objective.noisy else _SMOOTH_STENCIL
+        share, order = NOISY_STENCIL if objective.noisy else _SMOOTH_STENCIL
 
         def known_at_x(points: Array) -> Array:
             """Evaluating `x` again would cost as much as a whole fit, where the residuals hold one."""
@@ -133,7 +134,10 @@ def minimise(
         jacobian = jacobian_at(objective, x, residuals, scale)
         precision, gradient = quadratic_model(objective, x, residuals, jacobian)
         here = found = Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
-        scale, used = np.minimum(prior.width, 30 * np.sqrt(inverse(_lifted(precision, prior)).diagonal())), scale
+        scale, used = (
+            np.minimum(prior.width, LINEAR_RANGE * np.sqrt(inverse(_lifted(precision, prior)).diagonal())),
+            scale,
+        )
         if np.any(scale < used / 30) and iteration < min(4, max_iterations):
             continue  # the first differences spanned far too much of a very wide prior
         visited.append((x, jacobian))

@@ -91,3 +91,8 @@ class Proposal:
 def weighted_moments(points: Array, weights: Array) -> tuple[Array, Array]:
     """Mean and covariance of points (k, axes)."""
     return np.average(points, axis=0, weights=weights), np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0))
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's (Σw)²/Σw²: how many points of equal weight these are worth."""
+    return float(weights.sum() ** 2 / np.sum(weights**2)) if weights.any() else 0.0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, values_of
+from ..cosmology.resampling import linear_sigma8
 from ..cosmology.source import CosmologySource
 from ..cosmology.tables import Cosmology
 from ..errors import FisherBiasError
@@ -83,6 +84,8 @@ class Pipeline:
     that share it together. `derived_names` are the columns of `Outputs.derived`.
 
     Unless it `projects`, the vectors have no entries, and all else takes a fraction of the time.
+    CAMB's σ8 swings by 0.02% as its nodes move, which can be 3% of its slope along a weak axis. If the pipeline
+    `smooths_sigma8`, it is the integral of the linear power on our own nodes, as on the surrogate.
     """
 
     joint: JointData
@@ -92,6 +95,7 @@ class Pipeline:
     derived_names: tuple[str, ...]
     pool: Pool | None
     projects: bool = True
+    smooths_sigma8: bool = False
 
     def unprojected(self) -> "Pipeline":
         """The same without vectors, unless a derived parameter needs them."""
@@ -195,9 +199,11 @@ class Pipeline:
         """The derived parameters of points that share a solution. Mostly they share those too."""
         sums = {name: chi2[:, indices].sum(axis=1) for name, indices in self._chi2_sums.items()}
         keys = [(self._derived_inputs(point), row * self._derives_from_chi2) for row, point in enumerate(inputs)]
-        found = {}
+        found, given = {}, solution.outputs
+        if self.smooths_sigma8 and "sigma8" in given:
+            given = given | {"sigma8": linear_sigma8(next(iter(solution.cosmologies.values())))}
         for key, row in {key: row for row, key in enumerate(keys)}.items():
-            outputs = solution.outputs | {name: values[row] for name, values in sums.items()}
+            outputs = given | {name: values[row] for name, values in sums.items()}
             known = self.solver.parameterisation.derived({**inputs[row], **outputs})
             found[key] = [known[name] for name in self.derived_names]
         return [found[key] for key in keys]

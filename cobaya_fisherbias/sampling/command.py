@@ -76,6 +76,11 @@ def _settings(run: Job, **given: Any) -> dict[str, Any]:
     """Those `given`, or else the options of the input's `Nautilus` block, or else the defaults."""
     defaults = {**Nautilus.get_defaults(), "n_eff": _SAMPLES}
     block = options(run.options_of("sampler", "Nautilus"), defaults, "Nautilus")
+    if "checkpoint_every" in block:
+        raise FisherBiasError(
+            "Nautilus: `sample` keeps no checkpoint, so checkpoint_every would have no effect. Remove it, or use "
+            "cobaya-run."
+        )
     chosen = defaults | {key: value for key, value in (*block.items(), *given.items()) if value is not None}
     if not isinstance(chosen["guided"], bool | None):
         raise FisherBiasError(f"guided: got {chosen['guided']!r}, expected true or false.")

@@ -21,9 +21,14 @@ from ..surrogate.training import Training, train_with
 _MAPPED = 2000  # effective points
 
 
+def is_quick(model: Model) -> bool:
+    """Whether its points need no run of a slow theory code, so that its posterior can be mapped."""
+    return not (model.is_heavy and model.is_slow.any())
+
+
 def guide_for(model: Model) -> Mixture:
     """A map of all modes of the posterior of a model that has no surrogate."""
-    if model.is_heavy and model.is_slow.any():
+    if not is_quick(model):
         raise FisherBiasError(
             "guided: mapping the posterior on an exact theory code would take hours. Replace `camb` by the Surrogate, "
             "or leave `guided` out."
@@ -52,5 +57,5 @@ def prepare(model: Model, options: Mapping[str, Any], *, guided: bool | None = N
         training = train_with(emulation, {**Surrogate.get_defaults(), **options})
         guide = None if guided is False else training.guide
         return Prepared(model.on(GuardedSource(emulation, training)), guide, emulation, training)
-    is_guided = not (model.is_heavy and model.is_slow.any()) if guided is None else guided
+    is_guided = is_quick(model) if guided is None else guided
     return Prepared(model, guide_for(model) if is_guided else None, emulation, None)

@@ -65,7 +65,7 @@ class Emulation:
                 return
             self.is_beyond_table = source.is_beyond_table
             self.learn(self.stencil(centre))
-            if not (shorter := source.too_steep()):
+            if not (shorter := self.is_beyond_table and source.too_steep()):
                 return
             spans |= shorter
 

@@ -12,9 +12,9 @@ from ..cosmology.resampling import top_hat_sigma
 from ..cosmology.source import CosmologyRequest
 from ..cosmology.tables import C_KM_S, Cosmology
 from ..host.camb import power_key, power_reach, product_keys, product_redshifts, rows_of
+from ..host.reading import DENSITIES
 from ..parameters import standard
 
-_DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 _SIGMA8, _FOR_SIGMA8 = ("derived", "sigma8"), (power_key(nonlinear=False), "Hubble")
 _POSITIVE = {"Hubble", "comoving_radial_distance", "angular_diameter_distance", "sigma8_z", "Omega_b", "Omega_cdm"}
 _SIGNED = {"fsigma8", "Omega_nu_massive", "angular_diameter_distance_2"}
@@ -102,7 +102,7 @@ class TableReader:
         self._linear = layout.entries[power_key(nonlinear=False)].place if request.linear else None
         self._chi, self._hubble = places("comoving_radial_distance", grid.z), places("Hubble", np.append(0, grid.z))
         self._sigma8, self._curvature = places("sigma8_z", grid.z_power), layout.entries["derived", "omk"].place.start
-        self._densities = np.concatenate([places(name, grid.z_power[:1]) for name in _DENSITIES])
+        self._densities = np.concatenate([places(name, grid.z_power[:1]) for name in DENSITIES])
 
     def __call__(self, table: Array) -> Cosmology:
         hubble, sigma8 = np.exp(table[self._hubble]), np.exp(table[self._sigma8])

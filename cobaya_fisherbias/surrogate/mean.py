@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..cosmology.baseline import MODELS, Baseline, Spectra
 from ..cosmology.expansion import comoving_distance, hubble_from_angle, to_redshifts, transverse
 from ..cosmology.tables import C_KM_S
-from ..cosmology.transfer import drag_horizon
+from ..cosmology.transfer import drag_horizon, is_well_inside
 from ..cosmology.universes import EV_PER_OMEGA, Universes, effective_species
 from .layout import Entry, Layout
 
@@ -86,6 +86,11 @@ class Mean:
                 elif (product := predicted.product(key, entry, self._to_z.get(key))) is not None:
                     tables[:, entry.place] = product if entry.sign is None else np.log(np.where(entry.sign, product, 1))
         return tables
+
+    def covers(self, values: Array) -> bool:
+        """Whether the table reaches well beyond all these `values` (batch, varying)."""
+        with np.errstate(all="ignore"):
+            return is_well_inside(self._universes(values))
 
     def _universes(self, values: Array) -> Universes:
         given = {**self._settings, **dict(zip(self._varying, values.T[:, :, None], strict=True))}

@@ -113,6 +113,7 @@ def _answer(emulation: Emulation, objective: Objective, minimum: Minimum, *, is_
     moves[:, index] = (axes * np.sqrt(np.abs(variances))).T * width
     centre = emulation.widened(x[None])[0]
     moves = emulation.widened(x + np.vstack([moves, -moves])) - centre
+    moves = moves[moves.any(axis=1)]
     around = emulation.stepped(centre, moves)
     # A direction in which the prior leaves no room has no length.
     lengths, steps = (np.linalg.norm(each / emulation.exact.prior.width, axis=1) for each in (moves, around - centre))
@@ -120,20 +121,15 @@ def _answer(emulation: Emulation, objective: Objective, minimum: Minimum, *, is_
     return _Answer(minimum, x if is_fit else mean, sigma, around[has_room], lengths[has_room] / steps[has_room])
 
 
-def _variances(emulation: Emulation, answer: _Answer) -> tuple[float, Array]:
-    """The emulator's own variance at the answer, and that of the change over 1σ along each axis.
+def _variance(emulation: Emulation, answer: _Answer) -> float:
+    """The emulator's own variance at the answer, plus that of the change over 1σ along each axis.
 
     Each counts as far as it exceeds the noise of a run. The changes are scaled down from whole steps, or the axes that
     are shorter than that noise would seem known before any run had probed them.
     """
     points = np.vstack([emulation.widened(answer.minimum.x[None]), answer.around])
-    here, *around = np.maximum(emulation.uncertainty(points) ** 2 - emulation.source.emulator.resolution**2, 1e-16)
-    return float(here), np.array(around) * answer.reach**2
-
-
-def _variance(emulation: Emulation, answer: _Answer) -> float:
-    here, along_axes = _variances(emulation, answer)
-    return here + float(along_axes.sum())
+    variances = np.maximum(emulation.uncertainty(points) ** 2 - emulation.source.emulator.resolution**2, 1e-16)
+    return float(variances @ np.append(1, answer.reach**2))
 
 
 def _change(before: _Answer, after: _Answer) -> Array:

@@ -95,10 +95,14 @@ class EmulatedSource:
 
     @cached_property
     def is_beyond_table(self) -> bool:
-        """Whether the baseline does not know an input that varies, or misses the shape of the first run's power."""
+        """Whether the baseline does not know an input that varies, or the first run lies near the table's end, or has
+        a power of another shape.
+        """
         powers = [entry for key, entry in self.layout.entries.items() if key[0] == "Pk_grid"]
         if self.mean.has_unknown or not powers:
             return self.mean.has_unknown
+        if not self.mean.covers(np.array(list(self.runs)[:1])):
+            return True
         k = self.layout.k
         # The keys are sorted, so this is the linear power today, if there is one.
         missed = self._remainders[0][powers[0].place][: len(k)][(k > _OSCILLATIONS[0]) & (k < _OSCILLATIONS[1])]

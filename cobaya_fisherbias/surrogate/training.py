@@ -27,14 +27,14 @@ _COMPANIONS = 2
 _OUTSKIRTS = 15.0  # in χ² beyond the edge: they are trained too, so that the surrogate does not decide where that is
 _REDRAW = 0.3  # in χ²: a surrogate that was off by more has drawn another posterior than the true one
 _MAPPED = 400  # effective points
-_NUMBERS = ("scatter", "error_scale", "edge", "transfers", "starts", "modes")
+_NUMBERS = ("scatter", "error_scale", "edge", "transfers")
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
     """`scatter` is the rms error in χ² at the last fresh runs, and `error_scale` turns the emulator's relative
     uncertainty into such an error. `edge` is the −2 ln(posterior) that encloses 99% of the posterior. The `guide` is a
-    map of it, from the `modes` that so many `starts` have found.
+    map of it.
     """
 
     guide: Mixture
@@ -42,8 +42,6 @@ class Training:
     error_scale: float
     edge: float
     transfers: int
-    starts: int
-    modes: int
 
 
 def teach(emulation: Emulation, pool: Array, runs: int, generator: np.random.Generator) -> None:
@@ -82,7 +80,7 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         batch = 2 * min(batch, emulation.transfers // 4 + 1)
         if expected > _REDRAW:
             sample = sampler.sample(_MAPPED)
-    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers, modes.starts, len(modes.minima))
+    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers)
     if file:
         arrays = {f"guide_{key}": array for key, array in training.guide.arrays.items()}
         emulation.save(file, tolerance=tolerance, **arrays, **{key: getattr(training, key) for key in _NUMBERS})

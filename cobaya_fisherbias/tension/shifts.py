@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inference.derivatives import differentiate, rough_errors
-from ..inference.least_squares import Minimum, Objective, jacobian_at, laplace, minimise
+from ..inference.least_squares import LINEAR_RANGE, Minimum, Objective, jacobian_at, laplace, minimise
 from ..inference.linear_fit import LinearFit
 from ..inference.prior import Prior, positive_part
 from ..systematics.hypothesis import Hypothesis
@@ -20,7 +20,6 @@ from .comparison import quantity_table
 _SMOOTH_GAIN, _NOISY_GAIN = 1e-5, 1e-3
 _MOST_ITERATIONS = 40  # room to slide along a curved degeneracy; a fit that needs more counts as unconverged
 _OFF_THE_EDGE = 1e-4  # of a prior's width: a centred fit's objective is infinite on the edge itself
-_LINEAR_RANGE = 30  # in σ: the distance over which a model counts as linear, in choosing a derivative's step
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +150,7 @@ class Shifter:
         )
         here, size = both.residuals(point[None])[0], len(self.frame.names)
         scale = np.minimum(
-            self._prior.width, _LINEAR_RANGE * np.sqrt(laplace(self.origin[0], self._prior)[1].diagonal())
+            self._prior.width, LINEAR_RANGE * np.sqrt(laplace(self.origin[0], self._prior)[1].diagonal())
         )
         gradient, jacobian = np.split(jacobian_at(both, point, here, scale), [size])
         precision, pull = self._prior.quadratic(point, broad=True)

@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from ...arrays import Array
 from ...errors import FisherBiasError
-from ..posteriors import MIN_EFFECTIVE_SAMPLES, effective_samples
+from ...inference.proposal import effective_size
+from ..posteriors import MIN_EFFECTIVE_SAMPLES
 from .record import Order, Record
 
 # The customary share, which is ample for a chain that has converged.
@@ -59,7 +60,7 @@ def first_rows(
 
 def _safe_share(record: Record, tables: Sequence[Array], weights: Sequence[Array], standard: Array) -> float:
     """The burn-in that gives the posterior whichever sampler made the rows. If they show none, it is refused."""
-    effective = effective_samples(np.concatenate(weights))
+    effective = effective_size(np.concatenate(weights))
     if effective < MIN_EFFECTIVE_SAMPLES:
         return 0.0  # Too few to judge, and refused for that.
     mean, sigma = _moments(tables, weights, 0, 1)
