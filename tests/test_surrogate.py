@@ -180,11 +180,12 @@ def test_training_that_cannot_reach_its_tolerance_ends():
 
 
 def test_exact_errors_of_a_stage_four_survey_do_not_follow_the_step():
-    params = {"omegam": 0.27, "omegab": 0.055, "H0": 72.0}
     info = example("roman_fourier")
-    info["theory"]["camb"]["extra_args"]["halofit_version"] = "mead2016"
-    for name, ref in params.items():
-        info["params"][name]["ref"] = ref
-    ours = fb.forecast(info)
-    for scale in (0.6, 1.5):
-        assert dict(fb.forecast(info, exact=True, step_scale=scale).sigma) == pytest.approx(dict(ours.sigma), rel=0.015)
+    info["theory"]["camb"]["extra_args"]["halofit_version"] = "mead2020_feedback"
+    short, long = (fb.forecast(info, exact=True, step_scale=scale).sigma for scale in (0.4, 1.5))
+    assert dict(short) == pytest.approx(dict(long), rel=0.01)
+
+
+def test_sample_refuses_an_option_that_it_cannot_honour():
+    with pytest.raises(fb.FisherBiasError, match="keeps no checkpoint"):
+        fb.sample(quick() | {"sampler": {"cobaya_fisherbias.Nautilus": {"checkpoint_every": 5}}})
