@@ -87,7 +87,7 @@ def compare(cases):
                 f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
                 f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
                 f"{largest(fine_fits[0].best_fit, fine_fits[1].best_fit, fine_fits[1].sigma):.3f}",
-                f"{ours.camb_check['runs']}, {fit.camb_check['runs']}",
+                ", ".join(str(each.camb_check["runs"]) if each.camb_check else "CAMB alone" for each in (ours, fit)),
                 f"{seconds:.1f}, {exact_seconds:.1f}",
             ]
         )

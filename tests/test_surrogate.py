@@ -12,7 +12,9 @@ import yaml
 from cobaya_fisherbias.cosmology import baseline
 from cobaya_fisherbias.host.camb import _slot_for
 from cobaya_fisherbias.host.theories import TheorySource
+from cobaya_fisherbias.surrogate import refinement
 from cobaya_fisherbias.surrogate.emulation import Emulation
+from cobaya_fisherbias.surrogate.memory import forget
 from cobaya_fisherbias.surrogate.training import train
 
 S8 = "_self.provider.get_param('sigma8') * (_self.provider.get_param('omegam') / 0.3) ** 0.5"
@@ -112,7 +114,7 @@ def test_other_surveys_and_nuisance_models_reuse_the_runs(transfers):
 def test_runs_of_another_cosmology_are_not_reused(other):
     fb.forecast(small())
     emulation = Emulation(fb.Model(small(**other)))
-    emulation.recall()
+    emulation.recall(emulation.exact.centre[None])
     assert len(emulation.source.runs) == 1
 
 
@@ -189,3 +191,29 @@ def test_exact_errors_of_a_stage_four_survey_do_not_follow_the_step():
 def test_sample_refuses_an_option_that_it_cannot_honour():
     with pytest.raises(fb.FisherBiasError, match="keeps no checkpoint"):
         fb.sample(quick() | {"sampler": {"cobaya_fisherbias.Nautilus": {"checkpoint_every": 5}}})
+
+
+def dark_energy(w, wa):
+    params = {"w": between(-2, w, -0.3), "wa": between(-2, wa, 2), "ombh2": between(0.005, 0.0223, 0.06)}
+    return small(params, truth=None) | {"prior": {"early": "lambda w, wa: 0 if w + wa < 0 else -np.inf"}}
+
+
+def test_runs_from_far_away_are_not_recalled():
+    alone = fb.forecast(dark_energy(-1, 0))
+    forget()
+    fb.forecast(dark_energy(-0.7, 0.58))
+    assert dict(fb.forecast(dark_energy(-1, 0)).sigma) == pytest.approx(dict(alone.sigma), rel=1e-6)
+
+
+@pytest.mark.parametrize("command", [fb.forecast, fb.fit])
+def test_a_job_whose_check_fails_goes_on_with_camb_alone(command, monkeypatch):
+    def rough(linear, size):
+        return baseline.takahashi(linear, size) * (1 + 0.01 * np.sin(3000 * linear.universes.omch2[:, None]))
+
+    exact = command(small(truth=None), exact=True)
+    monkeypatch.setitem(baseline.MODELS, "takahashi", rough)
+    monkeypatch.setattr(refinement, "_MOST_ERROR", -1)
+    found = command(small(truth=None))
+    assert found.camb_check is None
+    assert "from CAMB alone" in found.notices[0]
+    assert dict(found.sigma) == pytest.approx(dict(exact.sigma), rel=0.01)

@@ -36,9 +36,16 @@ def test_a_sawtooth_does_not_reach_the_errors(phase):
     assert errors(differentiated(noisy)) == pytest.approx(errors(SLOPES), rel=ERROR_TOLERANCE)
 
 
+def test_steps_are_shortened_where_a_cubic_does_not_hold():
+    def bent(points):
+        return points @ SLOPES.T + [0, 0, 0.02] * points[:, :1] ** 5
+
+    assert errors(differentiated(bent)) == pytest.approx(errors(SLOPES), rel=ERROR_TOLERANCE)
+
+
 def test_a_jump_within_the_long_steps_leaves_the_short_ones_standing():
     def broken(points):
-        return points @ SLOPES.T + 3 * (points[:, :1] > 0.5)
+        return points @ SLOPES.T + 3 * (points[:, :1] > 0.2)
 
     assert errors(differentiated(broken)) == pytest.approx(errors(SLOPES), rel=1e-6)
 

@@ -29,6 +29,8 @@ AXES = (
 LN_GROWTH = Nodes(np.log(0.06), 0, 5)
 LN_PHASES = np.arange(np.log(0.005), np.log(6000), 0.025)  # ln(k × sound horizon)
 _MOST_BARYONS = 0.5
+# A share of dark energy at this scale factor changes P(k) by about as much. A step in wa multiplies it by up to 20.
+_RECOMBINATION, _EARLY_SHARE = 1e-3, 1e-4
 _MARGIN = 0.2  # in those logarithms: a check against CAMB takes steps almost as long
 
 
@@ -68,10 +70,13 @@ def _place(universes: Universes) -> tuple[Array, ...]:
 
 
 def is_well_inside(universes: Universes) -> bool:
-    """Whether the table reaches a further `_MARGIN` in ω_b, in ω_c and towards heavier neutrinos."""
+    """Whether the table reaches a further `_MARGIN` in ω_b, in ω_c and towards heavier neutrinos, and the dark
+    energy is negligible at recombination, as the table takes it to be.
+    """
     (baryons, dark, mass, _), place = AXES, _place(universes)
     room = [place[0] - baryons.low, baryons.high - place[0], place[1] - dark.low, dark.high - place[1]]
-    return bool(np.min([*room, mass.high - place[2]]) > _MARGIN)
+    early = universes.late_shares(np.array([_RECOMBINATION]))[1]
+    return bool(np.min([*room, mass.high - place[2]]) > _MARGIN and early.max() < _EARLY_SHARE)
 
 
 def tabulated_ratio(k: Array, universes: Universes, ln_growth: Array) -> Array:

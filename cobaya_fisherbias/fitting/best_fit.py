@@ -31,6 +31,7 @@ from ..surrogate.emulation import Emulation
 from ..surrogate.refinement import Check, refine
 from ..uncut import require_uncut
 from .result import Fit
+from .steadying import steadied
 
 _GAIN, _NOISY_GAIN = 2e-4, 2e-3  # in χ²: a fit ends within 0.015σ of its minimum, or 0.04σ on a noisy theory code
 _RIVAL = 9.0  # in χ²: a mode is reported unless it is over 3σ worse than the best
@@ -107,9 +108,15 @@ def best_fit(
     minimum, rivals, starts, check = find_minimum(
         emulation, prior, starting_point(model, start), max_iterations, starts
     )
+    notices = []
+    if check and check.has_failed:
+        model, notices, check = emulation.exact, [check.handing_over], None
+        minimum = minimise(model.objective(prior), minimum.x, tolerance=_NOISY_GAIN, max_iterations=max_iterations)
+    if model.is_heavy and model.surveys:
+        minimum = steadied(model, model.objective(prior), minimum)
     linear_at = _where_linear(prior, minimum.x)
-    notices = [slope_notice(prior.names[index], linear_at[index]) for index in np.flatnonzero(linear_at > minimum.x)]
-    if notices:
+    if (lifted := np.flatnonzero(linear_at > minimum.x)).size:
+        notices += [slope_notice(prior.names[index], linear_at[index]) for index in lifted]
         minimum = _with_slopes_at(linear_at, minimum, model.objective(prior))
     if not model.joint.opaque:
         model.require_effect(minimum.jacobian, prior)

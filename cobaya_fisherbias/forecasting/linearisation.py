@@ -22,6 +22,7 @@ from ..inference.weighting import Moments
 from ..likelihood.terms import Term
 from ..likelihood.truth import SETTINGS, split_truth
 from ..model import Model
+from ..noise import noise_sizes
 from ..output.tables import as_limit
 from ..parameters import slope_notice, standard
 from ..surrogate.emulation import Emulation
@@ -32,7 +33,6 @@ from .systematics import with_systematics
 
 _PSI_WIDTH = 20  # a systematic's step is capped like that of a prior this many times its offset
 _UNMOVED = 1e-6  # in σ: a likelihood that changes by less does not depend on a parameter
-_POWER_NOISE = 3e-5  # the share by which CAMB's non-linear power jumps as its nodes move, at its default accuracy
 _HALF_NORMAL = 1.32  # in σ: how far the mean lies from a bound at which the Gaussian peaks
 
 
@@ -102,6 +102,9 @@ class Linearisation:
         self._prior_precision, self._pull = prior.quadratic(theta, broad=True)
         self._prior = prior.extended(self._psi_range())
         self.camb_check = self._refine(emulation) if emulation and emulation.active else None
+        if self.camb_check and self.camb_check.has_failed:
+            self.notices.append(self.camb_check.handing_over)
+            self._cheap, self.camb_check = wider.for_slopes(), None
         self._hessian = self._opaque_hessian()
         self._opaque_score = self._real_opaque_score()
         step_scale = number(step_scale, "step_scale", above=0, most=4)
@@ -127,10 +130,9 @@ class Linearisation:
         """That of a Boltzmann code in the surveys' vectors; None on the surrogate, which is smooth."""
         if not self._cheap.is_heavy:
             return None
-        size, white = len(self.model.names), self.model.whiten(self._models[0])
-        signal = np.linalg.norm([np.linalg.norm(white[self.model.joint.slices[name]]) for name in self.model.surveys])
+        size = len(self.model.names)
         return Noise(
-            _POWER_NOISE * signal * self._cheap.is_cosmological,
+            noise_sizes(self._cheap, self._models[0]),
             lambda jacobian: self._responses(self._split(jacobian))[0].covariance[:size, :size],
         )
 

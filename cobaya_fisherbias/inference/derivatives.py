@@ -11,7 +11,7 @@ from ..errors import FisherBiasError
 from .differences import Function, finite_differences
 from .gaussian import inverse
 from .prior import Prior
-from .weak_axes import weak_axes
+from .weak_axes import WeakAxes, weak_axes
 
 # A Jacobian (outputs, parameters) to the errors and the biases that follow from it.
 Summary = Callable[[Array], tuple[Array, Array]]
@@ -20,9 +20,10 @@ ERROR_TOLERANCE = 0.01
 BIAS_TOLERANCE = 0.05  # in σ, or 1% of a bias larger than 5σ
 # Steps are first halved, against curvature, and then enlarged, against noise.
 _RETRIES = (*((0.5**n, 0.5 ** (n - 1)) for n in range(1, 8)), (2, 1), (4, 2))
-# In tolerances. Noise sets two fits along the weak axes up to half as far apart. More is a jump or a sharp bend within
-# their long steps, and the short ones then stand.
-_BROKEN = 10
+# In tolerances, between two fits along the weak axes. Beyond the first figure shorter steps are tried. Noise alone
+# gives up to half of the second; more is a jump within all of those steps, and single parameters' slopes then stand.
+_BENT, _BROKEN = 1.5, 10
+_CLEAR_GAIN = 3  # shorter steps that do less than this much better have met other noise, and no bend
 
 
 class Noise(NamedTuple):
@@ -122,12 +123,8 @@ def differentiate(
     every = np.arange(len(point))
     jacobian, check = stencils.columns(every, steps)
     factors = np.ones(len(point))
-    axes = None
-    if noise is not None:
-        allowed = prior if floors is None else replace(prior, lower=np.clip(floors, prior.lower, point))
-        axes = weak_axes(function, point, allowed, noise.covariance(jacobian), steps, noise.sizes)
-        if _disagreement(summary(axes.corrected(jacobian)), summary(axes.corrected(jacobian, by_check=True))) > _BROKEN:
-            axes = None
+    allowed = prior if floors is None else replace(prior, lower=np.clip(floors, prior.lower, point))
+    axes = steadying_axes(function, point, allowed, jacobian, steps, noise, summary) if noise else None
 
     def steady(columns: Array) -> Array:
         return axes.corrected(columns) if axes else columns
@@ -151,6 +148,25 @@ def differentiate(
         f"from {steps[suspects[0]] / 128:.2g} to {4 * steps[suspects[0]]:.2g} the errors or biases keep changing. The "
         "model has a jump or noise there. Move the ref, raise the theory code's accuracy, or fix the parameter."
     )
+
+
+def steadying_axes(
+    function: Function, point: Array, prior: Prior, jacobian: Array, steps: Array, noise: Noise, summary: Summary
+) -> WeakAxes | None:
+    """The `weak_axes` of a `jacobian` that was taken with these `steps`, at the reach at which they are surest.
+
+    Halving a reach cuts the error from the function's bends to a sixteenth, and doubles that from its noise.
+    """
+    best, least, covariance = None, np.inf, noise.covariance(jacobian)
+    for share in (1, 0.5, 0.25):
+        axes = weak_axes(function, point, prior, covariance, steps, noise.sizes, share)
+        doubt = _disagreement(summary(axes.corrected(jacobian)), summary(axes.corrected(jacobian, by_check=True)))
+        if least < _BROKEN and doubt > least / _CLEAR_GAIN:
+            break
+        best, least = axes, doubt
+        if doubt < _BENT:
+            break
+    return best if least < _BROKEN else None
 
 
 def _disagreement(one: tuple[Array, Array], other: tuple[Array, Array]) -> float:

@@ -96,10 +96,16 @@ def jacobian_at(objective: Objective, x: Array, residuals: Array, scale: Array) 
     return jacobian
 
 
-def linearised(objective: Objective, x: Array) -> Minimum:
-    """The Gauss-Newton model of Q at any point `x`."""
+def linear_scale(precision: Array, prior: Prior) -> Array:
+    """The distance in each parameter over which the residuals are about linear."""
+    return np.minimum(prior.width, LINEAR_RANGE * np.sqrt(inverse(_lifted(precision, prior)).diagonal()))
+
+
+def linearised(objective: Objective, x: Array, near: Minimum | None = None) -> Minimum:
+    """The Gauss-Newton model of Q at any point `x`. One that is `near` it sets the steps."""
     (residuals,), (value,) = objective.evaluate(x[None])
-    jacobian = jacobian_at(objective, x, residuals, objective.prior.width)
+    scale = objective.prior.width if near is None else linear_scale(near.precision, objective.prior)
+    jacobian = jacobian_at(objective, x, residuals, scale)
     precision, gradient = quadratic_model(objective, x, residuals, jacobian)
     return Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
 
@@ -134,10 +140,7 @@ def minimise(
         jacobian = jacobian_at(objective, x, residuals, scale)
         precision, gradient = quadratic_model(objective, x, residuals, jacobian)
         here = found = Minimum(x, float(value), residuals, jacobian, precision, gradient, converged=False, gain=np.inf)
-        scale, used = (
-            np.minimum(prior.width, LINEAR_RANGE * np.sqrt(inverse(_lifted(precision, prior)).diagonal())),
-            scale,
-        )
+        scale, used = linear_scale(precision, prior), scale
         if np.any(scale < used / 30) and iteration < min(4, max_iterations):
             continue  # the first differences spanned far too much of a very wide prior
         visited.append((x, jacobian))
@@ -199,9 +202,14 @@ def _advance(
     return replace(found, converged=gain < tolerance, gain=gain), damping
 
 
+def undamped_step(prior: Prior, here: Minimum, curvature: Array) -> Array:
+    """The step to the least Q within the bounds and walls, if Q had this `curvature`."""
+    return _step(prior, here.x, _damped(curvature, prior, 0), here.gradient)
+
+
 def _promise(prior: Prior, here: Minimum, curvature: Array) -> float:
     """What an undamped step is expected to gain."""
-    step = _step(prior, here.x, _damped(curvature, prior, 0), here.gradient)
+    step = undamped_step(prior, here, curvature)
     return float(-step @ (2 * here.gradient + curvature @ step))
 
 

@@ -39,12 +39,13 @@ class WeakAxes:
 
 
 def weak_axes(
-    function: Function, point: Array, prior: Prior, covariance: Array, steps: Array, noise: Array
+    function: Function, point: Array, prior: Prior, covariance: Array, steps: Array, noise: Array, share: float = 1.0
 ) -> WeakAxes:
     """Measure the principal axes along which differences with these `steps` are too noisy.
 
     `noise` (parameters,) is the jump in σ that a change of each parameter may cause in the outputs. `covariance` is
-    that of the first, fitted parameters. No point leaves the bounds or walls of `prior`.
+    that of the first, fitted parameters. No point leaves the bounds or walls of `prior`. The steps have this `share`
+    of their usual length.
     """
     room = np.minimum(point - prior.lower, prior.upper - point)
     index = np.flatnonzero(((noise > 0) & (room >= 2 * steps))[: len(covariance)])
@@ -59,6 +60,7 @@ def weak_axes(
     reach = np.minimum(reach, np.min(room / np.maximum(np.abs(moves), 1e-300), axis=1))
     reach *= np.min([prior.region.allowed_share(point, point + s * reach[:, None] * moves) for s in (1, -1)], axis=0)
     is_wanted = (noise_before > _NOISE_GOAL) & (noise_before * reach > _LEAST_GAIN * noise_at_sigma)
+    reach *= share
     moves, duals = (moves * reach[:, None])[is_wanted], (duals[is_wanted] / reach[is_wanted, None])
     offsets = (np.append(_SHARES, -_SHARES)[None, :, None] * moves[:, None]).reshape(-1, len(point))
     outputs = function(np.clip(np.vstack([point, point + offsets]), prior.lower, prior.upper))

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from cobaya import mpi
+from scipy.spatial.distance import cdist
 
 from ..arrays import Array
 from ..formats.files import written_aside
@@ -21,6 +22,7 @@ from .source import LONG_STEP, SHORT_STEP, EmulatedSource
 
 FORMAT_VERSION = 2
 _RESCALINGS = 3  # each shortens the steps that were too long by the factor that they showed
+_RECALLED = 1.5  # in steps: a probe with a fast parameter riding on it lies √2 away
 _KNOWN_PLACE = 0.01  # in the emulator's units; a run so near to another teaches only CAMB's noise
 
 
@@ -130,9 +132,14 @@ class Emulation:
         self._adopt({values: runs[values] for values in wanted if values in runs})
         return outputs
 
-    def recall(self) -> None:
-        """Learn the runs of earlier jobs in this process."""
-        self._adopt(self._memory.earlier())
+    def recall(self, near: Array) -> None:
+        """Learn the runs of earlier jobs in this process that lie about a step from one of the points `near`.
+
+        Runs from further away may bend in ways that would spoil the slopes here.
+        """
+        if earlier := self._memory.earlier():
+            distances = cdist(self.source.coordinates(list(earlier)), self._coordinates(near))
+            self._adopt(dict(compress(earlier.items(), (distances < _RECALLED * LONG_STEP).any(axis=1))))
 
     def _adopt(self, runs: Mapping[tuple, Array], hyper: Array | None = None) -> None:
         self.source.learn(runs, hyper)

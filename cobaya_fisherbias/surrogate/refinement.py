@@ -9,16 +9,19 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..inference.least_squares import Minimum, Objective, laplace, linearised
+from ..output.tables import runs_text
 from .emulation import Emulation
 
 # What may be left of the surrogate's error: in the errors as a share, and in the values in σ. Exact CAMB's own
 # numerical noise is about as large.
 ERROR_GOAL, SHIFT_GOAL = 0.007, 0.02
+_MOST_ERROR, _MOST_SHIFT = 0.015, 0.05  # the accuracy that the manual states
 _RUNS_AT_A_TIME = 2  # not the number of cores, on which no result may depend
 _WORTH_A_ROUND = 0.6  # earlier jobs' runs count as a check if they leave less than this share of the uncertainty
 # The share of a correction of the errors that the remainder's curvature may have spoilt, after steps to one side and
 # to both. Where that is too much, the next round takes the same steps the other way.
 _BENT_ONE_SIDE, _BENT_BOTH_SIDES = 0.25, 0.05
+_FASTEST_FALL = 0.1  # a round that changes less than this share of what the last one did is quiet by chance
 _NO_ROOM = 0.1  # in σ: a step that a bound cuts this short would teach mostly noise
 _UNPROBED = 0.7  # of a step's length: beside a lone run the uncertainty is 1.4 lengths, and after a probe far less
 _SPARE_ROUNDS = 6  # beyond those that probe every direction from both sides
@@ -40,6 +43,19 @@ class Check:
     @property
     def passed(self) -> bool:
         return self.error_left <= ERROR_GOAL and self.shift_left <= SHIFT_GOAL
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether so much is left that CAMB alone, with its noise, is the better source."""
+        return self.error_left > _MOST_ERROR or self.shift_left > _MOST_SHIFT
+
+    @property
+    def handing_over(self) -> str:
+        """The notice of a job that goes on without the surrogate, since this check has failed."""
+        return (
+            f"After {runs_text(self.runs)} the surrogate had not settled here, so this result is from CAMB alone, as "
+            "with --exact."
+        )
 
     def report(self) -> dict[str, float]:
         """As a result holds it."""
@@ -71,12 +87,14 @@ def refine(
         return _answer(emulation, objective, solve(x) if solve else linearised(objective, x), is_fit=bool(solve))
 
     answer, changes, learnt = _answer(emulation, objective, first, is_fit=bool(solve)), np.zeros(2), 0.0
-    slow, to_mirror = int(emulation.exact.is_slow.sum()), None
+    slow, to_mirror, change, noise = int(emulation.exact.is_slow.sum()), None, np.zeros(2), 0.0
     for round_ in range(slow + _SPARE_ROUNDS):
         before, probed = _variance(emulation, answer), None
-        if round_ == 0:
-            emulation.recall()
         centre = emulation.widened(answer.minimum.x[None])[0]
+        if round_ == 0:
+            emulation.recall(centre[None])
+        # Beyond the table every run at an answer comes with steps to both sides of it.
+        is_surrounded = emulation.is_beyond_table and emulation.knows(centre)
         is_recalled = not round_ and _variance(emulation, answer) <= _WORTH_A_ROUND**2 * before
         if to_mirror is not None:
             _run(emulation, centre, emulation.stepped(centre, centre - to_mirror))
@@ -84,22 +102,20 @@ def refine(
             probed = _probe(emulation, answer)
         learnt += max(before - _variance(emulation, answer), 0)
         last, answer = answer, answer_from(answer.minimum.x)
-        change = _change(last, answer)
-        changes = np.hypot(changes, change)
+        before_last, change = change, _change(last, answer)
+        changes, noise = np.hypot(changes, change), np.hypot(noise, change[0] * is_surrounded)
         # The process knows the error only up to a factor, which the changes so far have measured.
         left = changes * np.sqrt(_variance(emulation, answer) / max(learnt, 1e-300))
         # Once all directions are probed, what further runs change is the better measure.
-        if round_ * _RUNS_AT_A_TIME >= slow:
-            left = np.minimum(left, change)
+        if is_surrounded or round_ * _RUNS_AT_A_TIME >= slow:
+            left = np.minimum(left, np.maximum(change, _FASTEST_FALL * before_last))
         bent = change[0] * (_BENT_BOTH_SIDES if probed is None else _BENT_ONE_SIDE)
         check = Check(emulation.transfers, *map(float, (*changes, max(left[0], bent), left[1])))
         if check.passed:
             break
         to_mirror = probed if bent > ERROR_GOAL and probed is not None and len(probed) else None
-    if emulation.is_beyond_table:
-        # Its steps to both sides were exact already, so what later runs changed is noise, and half of it has stayed.
-        check = replace(check, error_left=max(check.error_left, check.error_change / 2))
-    return answer.minimum, check
+    # What runs changed of an answer that exact steps surrounded already is noise, and half of it has stayed.
+    return answer.minimum, replace(check, error_left=max(check.error_left, float(noise) / 2))
 
 
 def _answer(emulation: Emulation, objective: Objective, minimum: Minimum, *, is_fit: bool) -> _Answer:

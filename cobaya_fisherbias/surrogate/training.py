@@ -57,7 +57,6 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         assert guide is not None
         return Training(guide, *(saved[key].item() for key in _NUMBERS))
     generator, objective, model = np.random.default_rng(seed), emulation.cheap.objective(), emulation.cheap
-    emulation.recall()
     first = (partial(approach, emulation) if emulation.is_beyond_table else minimise)(objective, model.centre)
     modes = find_modes(objective, first, least_starts(model, for_posterior=True))
     sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, generator)
@@ -66,6 +65,8 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         edge = sample.costs.min() + chdtri(len(model.names), 0.01)
         outskirts = model.prior.wrap(sample.points[sample.costs < edge + _OUTSKIRTS])
         outskirts = outskirts[generator.permutation(len(outskirts))[:2000]]
+        if round_ == 1:
+            emulation.recall(outskirts)
         teach(emulation, outskirts, batch, generator)
         scatter, scale, expected = _judge(emulation, sample, tolerance, generator)
         if expected <= tolerance:

@@ -29,6 +29,8 @@ from ..tension.result import UNANSWERED
 from .result import Validation
 from .scan import scan_linearity
 
+_SPREAD = 2000  # rows of a chain that show where it lies
+
 
 def validate(
     source: Source | Model,
@@ -82,8 +84,7 @@ def validate(
         }
         inversions, scan = _invert(model, systematics, shifts, chain, emulation) if systematics else ({}, [])
         checks = _checks(shifts, errors, inversions.get("sampler"), truth, converged=fit.converged)
-        unchecked = (each for each in (forecast, fit) if each.camb_check and not each.camb_check["passed"])
-        doubts = [f"The {each.kind}: {note}" for each in unchecked for note in each.footnotes()]
+        doubts = [f"The {e.kind}: {note}" for e in (forecast, fit) for note in e.notices if note not in model.notices]
         result = Validation(
             passed=all(check["passed"] for check in checks),
             checks=checks,
@@ -117,7 +118,10 @@ def _invert(
     model: Model, systematics: Any, shifts: dict[str, dict[str, float]], chain: Posterior, sampled_on: Emulation
 ) -> tuple[dict[str, Any], list[Any]]:
     emulation, names = emulation_for(model, systematics), list(shifts["best_fit"])
-    # A surrogate with further parameters recalls the sampler's runs.
+    if emulation.free and emulation.active:
+        assert chain.samples is not None
+        # A surrogate with further parameters takes over the sampler's runs.
+        emulation.recall(emulation.padded(chain.samples[:: 1 + len(chain.samples) // _SPREAD]))
     emulation = emulation if emulation.free else sampled_on
     sides = {
         "best_fit": Sides(shift=shifts["best_fit"]),
