@@ -112,10 +112,16 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         action="extend",
         metavar="CHAIN",
-        help=f"{side} (default: the best fit to the file's data)",
+        help=f"{side} (default: the file's own data)",
     )
     add("--shift", help="the observed shift from the reference, in place of --observed", **values)
-    add("--reference", nargs="+", action="extend", metavar="CHAIN", help=f"{side} (default: the fiducial point)")
+    add(
+        "--reference",
+        nargs="+",
+        action="extend",
+        metavar="CHAIN",
+        help=f"{side}, planck2018, a second input or a Fisher matrix (default: the fiducial point)",
+    )
     add("--on", help="the parameters to compare (default: those that both sides constrain)", **names)
     add("--systematic", help="parameters or catalogue entries to invert for jointly (default: rank them all)", **names)
     add("--prior", nargs="+", action=_Gaussians, metavar="NAME=MEAN+-SIGMA", help="priors on the systematics")
@@ -129,6 +135,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--burn-in", type=float, metavar="SHARE", help="of each Markov chain's rows (default: 0.3)")
     add("--blind", action="store_true", help="show and save no absolute cosmology")
+    add("--best-fits", action="store_true", help="use best fits, and not posteriors, against --reference too")
+    add("--seed", type=int, help="default: 0")
     add = command("validate", "do Fisher, best fit and nested sampling agree?")
     add("--systematic", help="the parameters to invert for (default: those under `truth`)", **names)
     add("--samples", type=int, metavar="N", help="effective samples (default: 10000)")

@@ -14,7 +14,7 @@ from .output.saved import Output
 from .parallel import Pool, alone, single_threaded_algebra
 from .saving import saved_files
 
-Prefix = str | Path | bool | None
+type Prefix = str | Path | bool | None
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Model:
             like.true_points = true_points
 
     @classmethod
-    def of_run(cls, cobaya: CobayaModel) -> "Model":
+    def of_run(cls, cobaya: CobayaModel) -> Model:
         """For a sampler: one that evaluates the run's own components, and reads no vectors but those of the surveys."""
         model = cls.__new__(cls)
         model._start(cobaya, Solver(cobaya, requests_of(cobaya)), JointData(cobaya, with_others=False), None)
@@ -109,7 +109,7 @@ class Model:
         self._unprojected = cache(structure.pipeline.unprojected)
         self._records = cache(lambda: [self.parameter(name) for name in self.names])
 
-    def _with(self, structure: Structure) -> "Model":
+    def _with(self, structure: Structure) -> Model:
         other = copy(self)
         other._adopt(structure)
         return other
@@ -294,7 +294,7 @@ class Model:
         if idle := [name for name in np.compress(is_idle, prior.names).tolist() if name not in in_prior]:
             raise no_effect(idle)
 
-    def extended(self, terms: Sequence[Term], prior: Prior | None = None) -> "Model":
+    def extended(self, terms: Sequence[Term], prior: Prior | None = None) -> Model:
         """The model with one more coordinate a term, whose `prior` is by default without bounds.
 
         For a single parameter that is fixed or left out, the coordinate is its value. Otherwise it is an offset, or an
@@ -305,26 +305,26 @@ class Model:
         wider._prior = cache(lambda: self.prior.extended(further))
         return wider
 
-    def with_effects(self, effects: Mapping[str, Effect]) -> "Model":
+    def with_effects(self, effects: Mapping[str, Effect]) -> Model:
         """The model with each effect added to the survey under whose name it stands, at its neutral values."""
         return self._with(self.structure.with_effects([effects]))
 
-    def freeing(self, parameters: Sequence[str]) -> "Model":
+    def freeing(self, parameters: Sequence[str]) -> Model:
         """The model `extended` by each of these parameters."""
         return self.extended([Term(name, (name,)) for name in parameters]) if parameters else self
 
-    def on(self, source: CosmologySource) -> "Model":
+    def on(self, source: CosmologySource) -> Model:
         """The model with its cosmologies from another source, such as the surrogate."""
         return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, source=source)))
 
-    def for_slopes(self) -> "Model":
+    def for_slopes(self) -> Model:
         """The model whose derived parameters are fit to be differentiated; see `Pipeline.smooths_sigma8`."""
         if not (self.is_heavy and self.surveys and self.solver.theories.camb):
             return self
         self.solver.theories.provide_linear_power()
         return self._with(replace(self.structure, pipeline=replace(self.structure.pipeline, smooths_sigma8=True)))
 
-    def for_job(self, pool: Pool | None, *, exact: bool = False) -> "Model":
+    def for_job(self, pool: Pool | None, *, exact: bool = False) -> Model:
         """The model as a command takes it, with this `pool` in place of its own, if one is given.
 
         If `exact`, it `is_exact_only`: no surrogate is made of it.
@@ -430,7 +430,7 @@ class Model:
 
     # From named values to points.
 
-    def _at(self, values: Mapping[str, Any]) -> tuple["Model", Array, bool]:
+    def _at(self, values: Mapping[str, Any]) -> tuple[Model, Array, bool]:
         """A model that has these names as coordinates, the points, and whether arrays were given."""
         model = self._setting(tuple(values)) if values else self
         columns, count = numeric_columns(values)
@@ -439,7 +439,7 @@ class Model:
             points[:, model.names.index(name)] = column
         return model, points, count is not None
 
-    def _at_one(self, values: Mapping[str, Any]) -> tuple["Model", Array]:
+    def _at_one(self, values: Mapping[str, Any]) -> tuple[Model, Array]:
         model, points, is_batch = self._at(values)
         if is_batch:
             raise FisherBiasError(
@@ -447,7 +447,7 @@ class Model:
             )
         return model, points[0]
 
-    def _model_setting(self, names: tuple[str, ...]) -> "Model":
+    def _model_setting(self, names: tuple[str, ...]) -> Model:
         further = [name for name in names if name not in self.names]
         if not further:
             return self

@@ -118,7 +118,7 @@ class Workers:
         self._over_mpi = is_collective()
         self.size = worker_count() if self._over_mpi else min(worker_count(), most or sys.maxsize)
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Workers:
         self._token = _RESIDENT.set(self._function)
         if self.size > 1 and not self._over_mpi:
             context = multiprocessing.get_context("fork")
@@ -131,8 +131,7 @@ class Workers:
         _RESIDENT.reset(self._token)
         if self._executor:
             if error is not None:
-                for process in self._executor._processes.values():
-                    process.kill()
+                self._executor.kill_workers()
             self._executor.shutdown(cancel_futures=True)
         elif self._over_mpi and mpi.is_main_process():
             mpi.get_mpi_comm().bcast(None)

@@ -27,7 +27,7 @@ class Progress:
 
     label: str | None
     total: int | None
-    reporter: "Reporter"
+    reporter: Reporter
     bar: tqdm | None = None
     n: int = 0
 

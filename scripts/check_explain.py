@@ -11,7 +11,7 @@ from inputs import TWO_POINT, data_path, example, flat, published, run_parts
 import cobaya_fisherbias as fb
 from cobaya_fisherbias.parallel import parallel_map
 from cobaya_fisherbias.systematics.catalogue import default_catalogue
-from cobaya_fisherbias.tension.result import UNANSWERED
+from cobaya_fisherbias.tension.candidate import UNANSWERED
 
 # Offsets from the assumed value. Entries that are free in each bin take them times _PATTERN.
 _OFFSETS = {"A_IA": 0.7, "eta_IA": 3, "A2_IA": -1.5, "dz": 0.03, "dz_lens": 0.015, "stretch": 0.15}

@@ -64,7 +64,7 @@ def test_only_host_touches_private_names_that_another_file_defines():
     defined |= {(path, node.target.id) for path, node in nodes(ast.AnnAssign) if isinstance(node.target, ast.Name)}
     touched = {(path, node.attr) for path, node in nodes(ast.Attribute) if re.match("_[a-z]", node.attr)}
     # These are Python's own. Before 3.14 it has no public way to kill a pool's processes.
-    foreign = {(str(path), name) for path, name in touched - defined if name not in ("_exit", "_processes", "_replace")}
+    foreign = {(str(path), name) for path, name in touched - defined if name not in ("_exit", "_replace")}
     assert {(path, name) for path, name in foreign if not path.startswith("host")} == set()
 
 

@@ -171,8 +171,11 @@ def test_a_projection_effect_is_not_blamed_on_a_systematic():
     found = fb.explain(info, observed=chain, systematic="psi", on=["b"])
     assert found.tension_sigma < 0.1
     assert abs(found.candidates[0].value["psi"]) < 0.1 * found.candidates[0].error["psi"]
-    same = fb.explain(info, observed=chain, reference=chain, systematic="psi", on=["b"])
+    same = fb.explain(info, observed=chain, reference=chain, systematic="psi", on=["b"], best_fits=True)
     assert (same.tension_sigma, same.candidates[0].value["psi"]) == pytest.approx((0, 0), abs=1e-3)
+    sampled = fb.explain(info, observed=chain, reference=chain, systematic="psi", on=["b"])
+    assert sampled.tension_sigma < 0.01
+    assert abs(sampled["psi"].value["psi"]) < 3 * sampled["psi"].monte_carlo["value"]["psi"]
 
 
 def test_a_prior_that_both_sides_use_counts_once(tmp_path):
@@ -212,6 +215,7 @@ def test_the_saved_surrogate_is_used_only_for_identical_inputs(tmp_path, monkeyp
     info, runs = quick({"omch2": {"prior": {"min": 0.08, "max": 0.16}, "ref": 0.12}}), []
     for s8, change in ((0.83, None), (0.825, None), (0.825, {"A_IA": 0.01})):
         info["likelihood"][TWO_POINT]["truth"] = change
-        fb.explain(info, reference={"S8": (s8, 0.005)}, systematic="m_5", output=tmp_path / "run", force=True)
+        settings = {"systematic": "m_5", "output": tmp_path / "run", "force": True, "best_fits": True}
+        fb.explain(info, reference={"S8": (s8, 0.005)}, **settings)
         runs.append(len(trained) - sum(runs))
     assert runs == [1, 0, 1]

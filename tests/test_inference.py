@@ -287,7 +287,7 @@ def test_more_systematics_than_compared_parameters_need_priors():
 def test_the_evidence_and_tension_of_a_linear_model_are_exact():
     data, reference = cubic(0, 0, 0, 1.0), {"b": (0.0, 0.1)}
     info = toy(cubic, data, {"a": flat(0, 500), "b": flat(0, 500), "c": 0, "psi": 0})
-    found = fb.explain(info, reference=reference, systematic="psi", prior={"psi": (0.2, 0.5)})
+    found = fb.explain(info, reference=reference, systematic="psi", prior={"psi": (0.2, 0.5)}, best_fits=True)
     template = 5 * X**3
     # With a and b marginalised, the data are Gaussian with these covariances.
     without = np.eye(12) + 1e6 * np.outer(DESIGN[:, 0], DESIGN[:, 0]) + 0.01 * np.outer(DESIGN[:, 1], DESIGN[:, 1])

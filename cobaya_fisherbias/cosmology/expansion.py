@@ -74,7 +74,7 @@ class Growth:
     suppression: Array
 
     @classmethod
-    def of(cls, universes: Universes) -> "Growth":
+    def of(cls, universes: Universes) -> Growth:
         """Solves g″ + (4 + H′/H) g′ + (3 + H′/H − 3Ωm/2) g = 0 for g = D/a, where ′ is d/d ln a."""
         matter, dark = universes.late_shares(SCALE_FACTORS)
         slope = -1 - matter / 2 - dark * (1 + 3 * universes.w_at(SCALE_FACTORS)) / 2
@@ -96,4 +96,4 @@ class Growth:
         # D/a varies slowly, so straight lines between the nodes are right to 0.1%.
         ln_suppression = np.log(self.suppression)
         known = np.maximum.accumulate(ln_suppression + np.log(SCALE_FACTORS), axis=1)
-        return ln_growth - np.array(list(map(np.interp, ln_growth, known, ln_suppression)))
+        return ln_growth - np.array(list(map(np.interp, ln_growth, known, ln_suppression, strict=True)))

@@ -11,7 +11,7 @@ from .tables import C_KM_S, Cosmology
 from .variances import top_hat
 
 # A table of the power: k in 1/Mpc, z, and P in Mpc³ of shape (z, k).
-PowerTable = tuple[Array, Array, Array]
+type PowerTable = tuple[Array, Array, Array]
 
 # Cobaya merges requested redshifts that are this near, and CLASS gets them with six digits.
 _SAME_Z = 2e-5

@@ -42,7 +42,7 @@ class CosmologySource(Protocol):
         """Compute the cosmology of these input parameters, for surveys and other likelihoods. False if that fails."""
         ...
 
-    def tangent(self, inputs: Mapping[str, float]) -> "CosmologySource":
+    def tangent(self, inputs: Mapping[str, float]) -> CosmologySource:
         """A source that agrees with this one to first order at these inputs, and may be quicker near them."""
         ...
 

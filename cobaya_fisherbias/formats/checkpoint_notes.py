@@ -21,5 +21,5 @@ def read_notes(checkpoint: Path) -> dict[str, bytes]:
     try:
         with h5py.File(checkpoint) as file:
             return {name: note[()].tobytes() for name, note in file[_GROUP].items()}
-    except (OSError, KeyError):
+    except OSError, KeyError:
         return {}

@@ -68,7 +68,7 @@ def _require_complete(listed: Array, layout: Layout, where: str) -> None:
     cross = ~np.eye(len(starts), dtype=bool)
     lists_blocks = np.any(cross & (counts >= np.maximum.outer(sizes, sizes))) or np.any((counts == full) & (full > 4))
     if lists_blocks and (missing := expected & (counts == 0)).any():
-        one, other = (layout.label(starts[index]).split(" at ")[0] for index in np.argwhere(missing)[0])
+        one, other = (layout.label(int(starts[index])).split(" at ")[0] for index in np.argwhere(missing)[0])
         raise FisherBiasError(
             f"{where} lacks {missing.sum() // 2} whole blocks, such as that of {one} with {other}. Is the file cut "
             "off, or was a part left out in joining it? If those entries are zero, list them."

@@ -3,11 +3,9 @@
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cobaya.model import Model as CobayaModel
-
-_Class = TypeVar("_Class", bound=type)
 
 
 class Step(NamedTuple):
@@ -116,7 +114,7 @@ def is_post_processing(model: CobayaModel) -> bool:
     return "one" in model.likelihood and "cobaya.post" in callers
 
 
-def on_resume(*, new: Sequence[str] = (), old: Sequence[str] = ()) -> Callable[[_Class], _Class]:
+def on_resume[Class: type](*, new: Sequence[str] = (), old: Sequence[str] = ()) -> Callable[[Class], Class]:
     """Decorates a component's class. A resumed run takes the options `new` from its input, and `old` from the
     earlier run. Cobaya refuses a change of any other.
     """

@@ -110,7 +110,7 @@ class TheorySource:
             upstream = upstream | own
         return True
 
-    def tangent(self, inputs: Mapping[str, float]) -> "TheorySource":
+    def tangent(self, inputs: Mapping[str, float]) -> TheorySource:
         return self
 
     def cosmology(self, survey: str) -> Cosmology:

@@ -27,10 +27,13 @@ def tempered(weights: Array, wanted: float, membership: Array | float = 1.0) -> 
     return counts * weights ** brentq(lambda power: effective_size(counts * weights**power) - wanted, 1e-9, 1)
 
 
-def refitted(mixture: Mixture, points: Array, weights: Array, wanted: float, *, prune: bool) -> Mixture:
+def refitted(
+    mixture: Mixture, points: Array, weights: Array, wanted: float, *, prune: bool, reorder: bool = True
+) -> Mixture:
     """One step of expectation and maximisation. Weights that leave under `wanted` effective points are tempered.
 
-    With `prune`, parts that hold next to nothing of the posterior are dropped.
+    With `prune`, parts that hold next to nothing of the posterior are dropped. To `reorder` the parameters
+    of each takes most of the time.
     """
     memberships = mixture.memberships(points)
     masses = memberships @ weights / weights.sum()
@@ -38,8 +41,9 @@ def refitted(mixture: Mixture, points: Array, weights: Array, wanted: float, *, 
 
     def refit(index: int) -> Transport:
         own = tempered(weights, max(wanted * mixture.shares[index], _FEWEST_TO_SPLIT / 2), memberships[index])
-        typical = _thinned(points, own, _TO_FIT)
-        return _reordered(mixture.parts[index].refitted(*typical), *typical)
+        typical = thinned(points, own, _TO_FIT)
+        part = mixture.parts[index].refitted(*typical)
+        return _reordered(part, *typical) if reorder else part
 
     return Mixture(parallel_map(refit, kept.tolist()), _shares(masses[kept]))
 
@@ -61,13 +65,13 @@ def _reordered(part: Transport, points: Array, weights: Array) -> Transport:
         if np.isfinite(ends[:, last]).all() and "starts" not in part.arrays:
             ends[:, last] = 0 if part.lower[last] > 0 else -np.inf, np.inf
             trials.append(trials[-1] | {"ends": ends})
-    current, *entropies = (part.refitted(*_thinned(points, weights), **trial).entropy for trial in ({}, *trials))
+    current, *entropies = (part.refitted(*thinned(points, weights), **trial).entropy for trial in ({}, *trials))
     if min(entropies) < current - _WORTH_REORDERING:
         return part.refitted(points, weights, **trials[int(np.argmin(entropies))])
     return part
 
 
-def _thinned(points: Array, weights: Array, count: int = _TO_COMPARE) -> tuple[Array, Array]:
+def thinned(points: Array, weights: Array, count: int = _TO_COMPARE) -> tuple[Array, Array]:
     """At most `count` weighted points that stand for all, by systematic resampling."""
     rows = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
     rows, repeats = np.unique(rows, return_counts=True)
@@ -78,7 +82,7 @@ def with_umbrella(mixture: Mixture, points: Array, weights: Array) -> Mixture:
     """A mixture of several parts with one more over all the weighted points, which fills the gaps between them."""
     if len(mixture.parts) == 1:
         return mixture
-    typical = _thinned(points, np.sqrt(weights), _TO_FIT)
+    typical = thinned(points, np.sqrt(weights), _TO_FIT)
     umbrella = _reordered(mixture.parts[0].refitted(*typical), *typical)
     return Mixture([*mixture.parts, umbrella], np.append(mixture.shares, _EVEN_SHARE))
 
@@ -98,7 +102,7 @@ def split(mixture: Mixture, points: Array, weights: Array, wanted: float) -> Mix
 
     def pieces_of(index: int) -> list[Transport]:
         own, part = tempered(weights, wanted * mixture.shares[index], memberships[index]), mixture.parts[index]
-        return _halves(part, *_thinned(points, own, _TO_FIT)) if effective_size(own) > _FEWEST_TO_SPLIT else [part]
+        return _halves(part, *thinned(points, own, _TO_FIT)) if effective_size(own) > _FEWEST_TO_SPLIT else [part]
 
     # The largest parts come first, and may use up the room.
     order, room = np.argsort(-mixture.shares).tolist(), max(MOST_PARTS - len(mixture.parts), 0)
@@ -117,6 +121,6 @@ def _halves(part: Transport, points: Array, weights: Array) -> list[Transport]:
         return float(np.mean([piece.entropy for piece in pieces]) + np.log(len(pieces)))
 
     # The halves of a Gaussian have 0.19 nats more than the whole, so a tie is already a gain.
-    few = _thinned(points, weights)
+    few = thinned(points, weights)
     best = min(part.order, key=lambda index: entropy(cut_in(index, *few)))
     return min([part.refitted(points, weights)], cut_in(best, points, weights), key=entropy)

@@ -21,11 +21,11 @@ class Cost:
     indices: Array
     near: Callable[[Array], Callable[[Array], Array]] | None = field(default=None, kw_only=True)
 
-    def quick_at(self, point: Array) -> "Cost":
+    def quick_at(self, point: Array) -> Cost:
         """The cost, or its stand-in `near` this point."""
         return Cost(self.near(point), self.indices) if self.near else self
 
-    def seen_through(self, mapping: Callable[[Array], Array]) -> "Cost":
+    def seen_through(self, mapping: Callable[[Array], Array]) -> Cost:
         """The cost of points to which `mapping` is applied first."""
 
         def near(point: Array) -> Callable[[Array], Array]:

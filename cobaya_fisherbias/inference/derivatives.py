@@ -14,7 +14,7 @@ from .prior import Prior
 from .weak_axes import WeakAxes, weak_axes
 
 # A Jacobian (outputs, parameters) to the errors and the biases that follow from it.
-Summary = Callable[[Array], tuple[Array, Array]]
+type Summary = Callable[[Array], tuple[Array, Array]]
 
 ERROR_TOLERANCE = 0.01
 BIAS_TOLERANCE = 0.05  # in σ, or 1% of a bias larger than 5σ

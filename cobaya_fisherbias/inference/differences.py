@@ -9,7 +9,7 @@ from ..errors import FisherBiasError
 from .region import Region
 
 # Points (k, parameters) to outputs (k, outputs), with NaN where the model fails.
-Function = Callable[[Array], Array]
+type Function = Callable[[Array], Array]
 
 # By order: the multiples of the step at which to evaluate, and their weights on the changes from the centre.
 _Stencils = dict[int, tuple[list[float], list[float]]]

@@ -24,7 +24,7 @@ class Response:
     bias: Array
     pull: Array
 
-    def with_derived(self, gradient: Array) -> "Response":
+    def with_derived(self, gradient: Array) -> Response:
         """The same with derived parameters appended, by the chain rule with `gradient` (derived, parameters)."""
         chain = np.vstack([np.eye(len(self.bias)), gradient])
         return Response(chain @ self.covariance @ chain.T, chain @ self.bias, chain @ self.pull)

@@ -1,9 +1,7 @@
 """Importance sampling that learns its own proposal, starting from the Gaussians around some minima."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
@@ -11,6 +9,7 @@ from scipy.special import softmax
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .adaptation import refitted, split, with_umbrella
+from .draws import Draws, Sample, Trailing
 from .gaussian import inverse
 from .least_squares import Minimum, Objective, laplace, unrolled
 from .mixture import Mixture
@@ -18,38 +17,13 @@ from .prior import Prior
 from .proposal import effective_size
 from .transport import Transport
 
+NARROWEST = 1.05  # the least factor by which a proposal's scatter is widened, so that it covers its own errors
 _MOST_ROUNDS = 40
 _PATIENCE = 10  # rounds for which a poor proposal is improved, since they cost less than sampling from it would
 _SETTLED = 0.08  # a proposal that grows by less than this share in a round has tails that cover the rest
 # Effective points, as shares of one round's. With fewer than the first in all, the proposal has not settled, and with
 # fewer than the second in the last round it gets more parts.
 _POOR, _WORTH_SPLITTING = 0.03, 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Weighted points of a posterior, and −2 ln(posterior) at each.
-
-    A periodic parameter lies in one period around the minima, so that its mean has a meaning.
-    """
-
-    points: Array
-    weights: Array
-    costs: Array
-
-    def draw(self, count: int, generator: np.random.Generator) -> Array:
-        """Distinct points drawn by their weights."""
-        return self.points[generator.choice(len(self.points), count, replace=False, p=self.weights)]
-
-
-class _Round(NamedTuple):
-    """Drawn `points` and their Q, the same with the trailing parameters at their `modes`, and their density."""
-
-    points: Array
-    costs: Array
-    modes: Array
-    least_costs: Array
-    ln_density: Callable[[Array], Array]
 
 
 class ImportanceSampler:
@@ -72,8 +46,8 @@ class ImportanceSampler:
         simple = np.isfinite(prior.sigma) | (prior.is_flat & (reach < 0.02 * prior.width))
         free = ~periodic & np.all(np.minimum(means - prior.lower, prior.upper - means) > 5 * sigma, axis=0)
         self._trailing = simple & free & ~curved & curved.any() & (not objective.costs and not prior.costs)
-        self._jacobian = best.jacobian[:, self._trailing]
-        self._spread = inverse(best.precision[np.ix_(self._trailing, self._trailing)])
+        spread = inverse(best.precision[np.ix_(self._trailing, self._trailing)])
+        self.trailing = Trailing(np.flatnonzero(self._trailing), best.jacobian[:, self._trailing], spread)
         self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000))
         starts = np.where(periodic, given.lower, np.nan) if periodic.any() else None
         parts = [self._around(each, *moments, curved, starts) for each, moments in zip(minima, gaussians, strict=True)]
@@ -100,73 +74,37 @@ class ImportanceSampler:
         order = np.lexsort((np.linalg.inv(correlation).diagonal(), ~curved))
         leading = order[~self._trailing[order]]
         ends = np.array([prior.lower, prior.upper])
-        return Transport(points, np.ones(len(points)), prior.lower, prior.upper, leading, self._spread, starts, ends)
-
-    def _evaluate(self, points: Array) -> tuple[Array, Array]:
-        """Q, and its half gradient in the trailing parameters. It goes in pieces, to bound the memory."""
-        prior, found = self._objective.prior, []
-        for piece in np.array_split(points, 1 + len(points) * len(self._jacobian) // 5_000_000):
-            allowed = np.clip(piece, prior.lower, prior.upper)
-            residuals, costs = self._objective.evaluate(allowed)
-            gradient = residuals @ self._jacobian + (prior.residuals(allowed) / prior.sigma)[:, self._trailing]
-            found.append((np.where(np.all(allowed == piece, axis=1), costs, np.inf), np.nan_to_num(gradient)))
-        costs, gradients = zip(*found, strict=True)
-        return np.concatenate(costs), np.vstack(gradients)
-
-    def _round(self, inflation: float) -> "_Round":
-        unit = self._generator.random((self._size, self.proposal.dimensions))
-        points = self.proposal.draw(unit, inflation)[0]
-        costs, gradient = self._evaluate(points)
-        if np.isfinite(costs).sum() < self._size / 20:
-            raise FisherBiasError("The model fails over most of the posterior. Narrow the priors to where it works.")
-        modes, step = points.copy(), gradient @ self._spread
-        modes[:, self._trailing] -= step
-        least_costs = costs - np.sum(step * gradient, axis=1)
-        return _Round(points, costs, modes, least_costs, partial(self.proposal.ln_density, inflation=inflation))
+        return Transport(
+            points, np.ones(len(points)), prior.lower, prior.upper, leading, self.trailing.spread, starts, ends
+        )
 
     def sample(self, effective: float) -> Sample:
         """At least `effective` independent points.
 
         The proposal follows the posterior outwards, from widened draws, until it stops growing: samples from one that
-        is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile. Each point is
-        weighted against the proposals of all rounds together (Cornuet et al. 2012, arXiv:0907.1254), so none is lost.
+        is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile.
         """
-        widened, calm = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), 0
-        rounds, ln_densities = list[_Round](), list[Array]()
-        for _ in range(_MOST_ROUNDS):
-            latest = self._round(1.05 if calm else widened)
-            ln_densities = [
-                np.logaddexp(ln, latest.ln_density(r.points)) for r, ln in zip(rounds, ln_densities, strict=True)
-            ]
-            rounds.append(latest)
-            ln_densities.append(np.logaddexp.reduce([each.ln_density(latest.points) for each in rounds], axis=0))
-            points, costs, modes, least_costs = (np.concatenate([each[i] for each in rounds]) for i in range(4))
-            ln_leading, ln_density = np.hstack(ln_densities)
-            weights, marginal = _weights(-costs / 2 - ln_density), _weights(-least_costs / 2 - ln_leading)
-            before, known = self._extent(), effective_size(marginal)
+        widened, calm, leading = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), 0, ~self._trailing
+        draws = Draws(self._objective, self.trailing)
+        for rounds in range(1, _MOST_ROUNDS + 1):
+            unit = self._generator.random((self._size, self.proposal.dimensions))
+            efficiency = effective_size(draws.add(self.proposal, unit, NARROWEST if calm else widened)) / self._size
+            modes, marginal = draws.for_refit()
+            before, known = self.proposal.moments()[1][leading], effective_size(marginal)
             self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=calm > 0)
-            is_growing = np.any(self._extent() > before * (1 + max(2.5 / np.sqrt(known), _SETTLED)))
+            growth = self.proposal.moments()[1][leading] / before - 1
+            is_growing = np.any(growth > max(2.5 / np.sqrt(known), _SETTLED))
             calm = 0 if is_growing or known < _POOR * self._size else calm + 1
-            efficiency = effective_size(_weights(-latest.costs / 2 - latest.ln_density(latest.points)[1])) / self._size
-            is_worth_more = efficiency < _WORTH_SPLITTING and len(rounds) < _PATIENCE
-            if calm > 1 and not is_worth_more and effective_size(weights) >= effective:
+            is_worth_more = efficiency < _WORTH_SPLITTING and rounds < _PATIENCE
+            if calm > 1 and not is_worth_more and (sample := draws.sample()).effective >= effective:
                 self.proposal = with_umbrella(self.proposal, modes, marginal)
-                return Sample(points, weights, costs)
-            if len(rounds) % 3 == 0 and efficiency < _WORTH_SPLITTING:
+                return sample
+            if rounds % 3 == 0 and efficiency < _WORTH_SPLITTING:
                 self.proposal = split(self.proposal, modes, marginal, self._size / 3)
         raise FisherBiasError(
             "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
             "Nautilus and `guided: false`."
         )
-
-    def _extent(self) -> Array:
-        """The standard deviation of each leading parameter, over the points to which the proposal was fitted."""
-        parts = [(part.arrays["points"], part.arrays["weights"]) for part in self.proposal.parts]
-        points = np.vstack([points for points, _ in parts])[:, ~self._trailing]
-        weights = np.concatenate(
-            [share * w / w.sum() for share, (_, w) in zip(self.proposal.shares, parts, strict=True)]
-        )
-        return np.sqrt(weights @ (points - weights @ points) ** 2)
 
 
 def _middle(prior: Prior, minima: Sequence[Minimum]) -> Array:
@@ -181,8 +119,3 @@ def _middle(prior: Prior, minima: Sequence[Minimum]) -> Array:
 
 def _periods(unrolled_prior: Prior, given: Prior) -> dict[int, tuple[float, float]]:
     return {index: (unrolled_prior.lower[index], unrolled_prior.upper[index]) for index in given.periodic}
-
-
-def _weights(ln_weights: Array) -> Array:
-    weights = np.exp(np.maximum(ln_weights - ln_weights.max(), -300)) * np.isfinite(ln_weights)
-    return weights / weights.sum()

@@ -43,8 +43,12 @@ class Objective:
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The residuals, and Q, which is infinite where the model fails."""
         residuals = self.residuals(points)
+        return residuals, self.value(points, residuals)
+
+    def value(self, points: Array, residuals: Array) -> Array:
+        """Q at points whose residuals are known."""
         values = np.sum(residuals**2, axis=1) + self.prior.cost(points) + sum(c.function(points) for c in self.costs)
-        return residuals, np.where(np.isfinite(values), values, np.inf)
+        return np.where(np.isfinite(values), values, np.inf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,14 +24,14 @@ class LinearFit:
     gain: Array
 
     @classmethod
-    def from_covariance(cls, covariance: Array, gradient: Array | None = None) -> "LinearFit":
+    def from_covariance(cls, covariance: Array, gradient: Array | None = None) -> LinearFit:
         """From Σ, which may allow for bounds, and G (quantities, parameters). Without G the quantities are θ."""
         if gradient is None:
             return cls(covariance, covariance)
         return cls(gradient @ covariance @ gradient.T, gradient @ covariance)
 
     @classmethod
-    def from_precision(cls, precision: Array, gradient: Array, names: Sequence[str], free: Array) -> "LinearFit":
+    def from_precision(cls, precision: Array, gradient: Array, names: Sequence[str], free: Array) -> LinearFit:
         """From Σ⁻¹ = F + Π, for the quantities `names`, with only the parameters in the mask `free` fitted.
 
         Directions that nothing constrains are harmless only if those quantities do not change along them, as when

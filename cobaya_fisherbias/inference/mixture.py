@@ -25,7 +25,7 @@ class Mixture:
         return {name: array for each in named for name, array in each.items()} | {"shares": self.shares}
 
     @classmethod
-    def from_arrays(cls, saved: Mapping[str, Array]) -> "Mixture | None":
+    def from_arrays(cls, saved: Mapping[str, Array]) -> Mixture | None:
         """The inverse of `arrays`; None if `saved`, which may hold others too, has no map."""
         if "points" not in saved:
             return None
@@ -33,6 +33,14 @@ class Mixture:
         return cls(
             [Transport(**{n: saved[f"{n}{index or ''}"] for n in names}) for index in range(len(shares))], shares
         )
+
+    def moments(self) -> tuple[Array, Array]:
+        """Each parameter's mean and standard deviation over the points to which the parts were fitted."""
+        points, weights = np.vstack([part.arrays["points"] for part in self.parts]), []
+        for share, part in zip(self.shares, self.parts, strict=True):
+            weights.append(share * part.arrays["weights"] / part.arrays["weights"].sum())
+        mean = np.concatenate(weights) @ points
+        return mean, np.sqrt(np.concatenate(weights) @ (points - mean) ** 2)
 
     def wrap(self, points: Array) -> Array:
         """Points with each periodic parameter brought into its own range."""

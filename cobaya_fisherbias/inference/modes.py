@@ -52,7 +52,7 @@ def find_modes(
             partial(_descend, objective, known=local, max_iterations=max_iterations), list(now), "Other starts"
         )
         if any(ends):
-            local = _apart_from_each_other(objective.prior, [*local, *filter(None, ends)])
+            local = landmarks_among(objective.prior, [*local, *filter(None, ends)])
             minima = distinct(objective, local)
         tried += len(now)
     joined = [each for each in local if each not in minima]
@@ -62,13 +62,14 @@ def find_modes(
 def distinct(objective: Objective, minima: Sequence[Minimum]) -> list[Minimum]:
     """The lowest of each mode among `minima`, from the best on, as far as they lie within `DEEPEST`."""
     kept: list[Minimum] = []
-    for each in _apart_from_each_other(objective.prior, minima):
+    for each in landmarks_among(objective.prior, minima):
         if not any(_is_joined(objective, each, other) for other in kept):
             kept.append(each)
     return kept
 
 
-def _apart_from_each_other(prior: Prior, minima: Sequence[Minimum]) -> list[Minimum]:
+def landmarks_among(prior: Prior, minima: Sequence[Minimum]) -> list[Minimum]:
+    """The best of the `minima`, and the other converged ones that lie within `DEEPEST` and apart from each other."""
     best, *others = sorted(minima, key=lambda each: each.value)
     kept = [best]
     for each in others:
@@ -94,7 +95,7 @@ def _descend(objective: Objective, start: Array, known: Sequence[Minimum], max_i
 
     try:
         found = minimise(objective, start, tolerance=_ROUGH, max_iterations=max_iterations, watch=has_arrived)
-    except (FisherBiasError, np.linalg.LinAlgError):
+    except FisherBiasError, np.linalg.LinAlgError:
         return None  # a prior may reach where the model does not
     return None if has_arrived(found) else found
 

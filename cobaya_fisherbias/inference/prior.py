@@ -37,13 +37,13 @@ class Prior:
     periods: Mapping[int, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
-    def flat(cls, names: tuple[str, ...], lower: Array, upper: Array) -> "Prior":
+    def flat(cls, names: tuple[str, ...], lower: Array, upper: Array) -> Prior:
         """Uniform between finite bounds."""
         lower, upper = np.asarray(lower, float), np.asarray(upper, float)
         return cls(names, lower, upper, (lower + upper) / 2, np.full(len(names), np.inf), (upper - lower) / 12**0.5)
 
     @classmethod
-    def unbounded(cls, names: tuple[str, ...], centre: Array) -> "Prior":
+    def unbounded(cls, names: tuple[str, ...], centre: Array) -> Prior:
         """No bounds and no preference. Its `width` is a guess at how far each value may move, from its size."""
         width, nowhere = np.maximum(0.1 * np.abs(centre), 0.5), np.full(len(names), np.inf)
         return cls(names, -nowhere, nowhere, centre, nowhere, width / 12**0.5)
@@ -115,7 +115,7 @@ class Prior:
             precision, pull = precision + curvature, pull - gradient / 2
         return precision, pull
 
-    def extended(self, other: "Prior") -> "Prior":
+    def extended(self, other: Prior) -> Prior:
         """This prior, followed by that of further parameters, which has no costs, walls or periods."""
         size = len(self.names)
         arrays = (np.append(getattr(self, k), getattr(other, k)) for k in ("lower", "upper", "mean", "sigma", "spread"))
@@ -123,11 +123,11 @@ class Prior:
         seen = self._seen_through(lambda points: points[:, :size])
         return Prior(self.names + other.names, lower, upper, mean, sigma, spread, seen.costs, seen.walls, self.periods)
 
-    def bounds_only(self) -> "Prior":
+    def bounds_only(self) -> Prior:
         """The same bounds and walls, with no preference inside them."""
         return replace(self, sigma=np.full(len(self.names), np.inf), costs=())
 
-    def without_gaussians(self) -> "Prior":
+    def without_gaussians(self) -> Prior:
         """The bounds, walls and costs alone."""
         return replace(self, sigma=np.full(len(self.names), np.inf))
 
@@ -143,7 +143,7 @@ class Prior:
         wrapped[..., index] = np.minimum(lower + (points[..., index] - lower) % (upper - lower), upper)
         return wrapped
 
-    def unrolled(self, point: Array, turns: float = 0.5) -> "Prior":
+    def unrolled(self, point: Array, turns: float = 0.5) -> Prior:
         """The prior with each periodic parameter's range running `turns` periods to either side of `point`."""
         if not (index := self.periodic):
             return self
@@ -151,7 +151,7 @@ class Prior:
         lower[index], upper[index] = point[index] - reach, point[index] + reach
         return replace(self._seen_through(self.wrap), lower=lower, upper=upper, periods={})
 
-    def _seen_through(self, mapping: Callable[[Array], Array]) -> "Prior":
+    def _seen_through(self, mapping: Callable[[Array], Array]) -> Prior:
         """With costs and walls that apply `mapping` to their points first."""
         costs = tuple(cost.seen_through(mapping) for cost in self.costs)
         walls = tuple(replace(wall, allows=composed(wall.allows, mapping)) for wall in self.walls)

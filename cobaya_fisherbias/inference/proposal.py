@@ -79,7 +79,7 @@ class Proposal:
         """At points (k, axes) between the bounds."""
         return np.sum(self._ln_conditionals(points, self.shares), axis=0)
 
-    def fitted(self, points: Array, weights: Array) -> "Proposal":
+    def fitted(self, points: Array, weights: Array) -> Proposal:
         """With the moments of the weighted points, and the shares that make them likeliest."""
         points, weights = points[weights > 0], weights[weights > 0]
         mean, covariance = weighted_moments(points, weights)

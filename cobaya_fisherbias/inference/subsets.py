@@ -11,7 +11,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from ..arrays import Array
 from ..errors import FisherBiasError
 
-Blocks = Iterable[tuple[Array, Array]]
+type Blocks = Iterable[tuple[Array, Array]]
 
 
 def _factored(block: Array, columns: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from ..arrays import Array
 # version 1, and keep its number, its even ridge, and its lighter tails.
 _CURVED, _CURVED_IN_VERSION_1 = 12, 8
 _NEGLIGIBLE = 1e-6  # of the largest weight
+_MODE_RIDGE = 20.0  # effective points that a correction of the modes needs to be believed by half
 _TIGHT = 0.5  # of its marginal width
 _TRAILING_TAILS = stats.t(30, scale=1.0)
 
@@ -110,6 +111,18 @@ class Transport:
             return (low + np.exp(y) if np.isfinite(low) else high - np.exp(y)), y
         return y, np.zeros_like(y)
 
+    def moved(self, points: Array, start: Array, end: Array, further: Array) -> Array:
+        """`points` after the move that takes `start` to `end`, and then the small moves `further`, one a point.
+
+        Each is made in the stretched parameters, so that no point leaves the bounds. Periodic ones stay as they are.
+        """
+        moved = points.copy()
+        for index in (each for each in range(len(start)) if self._starts is None or np.isnan(self._starts[each])):
+            before, after = (self._stretch(each[index, None], index) for each in (start, end))
+            step = after - before + further[:, index] / np.exp(self._squeeze(after, index)[1])
+            moved[:, index] = self._squeeze(self._stretch(points[:, index], index) + step, index)[0]
+        return moved
+
     def wrap(self, points: Array) -> Array:
         """Points with each periodic parameter brought into its own range."""
         if self._starts is None:
@@ -140,9 +153,7 @@ class Transport:
 
     def ln_density(self, points: Array, inflation: float = 1.0) -> tuple[Array, Array]:
         """The two ln densities that `draw` gives, at any points within the bounds."""
-        stretched = np.column_stack([self._stretch(points[:, i], i) for i in self.order])
-        x, y = (points[:, self.order] - self._x_mean) / self._x_scale, (stretched - self._y_mean) / self._y_scale
-        features = np.hstack([np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(self.order)))])
+        stretched, y, features = self._described(points)
         expected = np.column_stack([features[:, : len(each)] @ each for each in self._coefficients])
         widths = inflation * np.array(self._widths)
         ln_density = self._tails.logpdf((y - expected) / widths).sum(axis=1)
@@ -150,13 +161,37 @@ class Transport:
         rest = np.linalg.solve(self._factor, (points[:, self.trailing] - features @ self._modes).T).T
         return ln_density, ln_density + self._ln_conditional(rest)
 
+    def _described(self, points: Array) -> tuple[Array, Array, Array]:
+        """The leading parameters stretched, the same in units of their scatter, and all their features."""
+        stretched = np.column_stack([self._stretch(points[:, i], i) for i in self.order])
+        x, y = (points[:, self.order] - self._x_mean) / self._x_scale, (stretched - self._y_mean) / self._y_scale
+        return (
+            stretched,
+            y,
+            np.hstack([np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(self.order)))]),
+        )
+
+    def with_modes(self, points: Array, weights: Array) -> Transport:
+        """The map with its trailing parameters corrected towards the conditional modes in these weighted `points`."""
+        if not self.trailing.size or not weights.any():
+            return self
+        features, weights = self._described(points)[2], weights / weights.sum()
+        missed, weighted = points[:, self.trailing] - features @ self._modes, features * weights[:, None]
+        gram = features.T @ weighted
+        # Modes have no noise of sampling, so a ridge need only hold what few points leave open.
+        ridge = _MODE_RIDGE * np.sum(weights**2) * gram.diagonal() + 1e-10
+        correction = np.linalg.solve(gram + np.diag(ridge), weighted.T @ missed)
+        own = self.arrays["points"].copy()
+        own[:, self.trailing] += self._described(own)[2] @ correction
+        return self.refitted(own, self.arrays["weights"])
+
     def _ln_slopes(self, stretched: Array) -> Array:
         return np.sum([self._squeeze(y, index)[1] for y, index in zip(stretched.T, self.order, strict=True)], axis=0)
 
     def _ln_conditional(self, rest: Array) -> Array:
         return _TRAILING_TAILS.logpdf(rest).sum(axis=1) - np.log(self._factor.diagonal()).sum()
 
-    def refitted(self, points: Array, weights: Array, **changed: Array) -> "Transport":
+    def refitted(self, points: Array, weights: Array, **changed: Array) -> Transport:
         """The map of other weighted points, with any of its other `ARRAYS` `changed`."""
         felt = weights > _NEGLIGIBLE * weights.max()
         return Transport(**self.arrays | {"points": points[felt], "weights": weights[felt]} | changed)

@@ -42,15 +42,21 @@ class OpaqueError(Exception):
 
 def is_installed(item: Any) -> bool:
     """Whether a module, or the one that defines a class or function, is this package's or an installed library's."""
-    # Compiled functions, such as SciPy's special ones, do not always say where they are from.
-    module_of = pickle.whichmodule  # type: ignore[attr-defined]
-    name = item.__name__ if isinstance(item, ModuleType) else module_of(item, getattr(item, "__name__", ""))
+    name = item.__name__ if isinstance(item, ModuleType) else _module_of(item)
     top = name.partition(".")[0]
     if top == PACKAGE or top in sys.builtin_module_names:
         return True
     module = item if isinstance(item, ModuleType) else sys.modules.get(name)
     places = [module.__file__] if module and vars(module).get("__file__") else list(getattr(module, "__path__", ()))
     return name != "__main__" and bool(places) and all(str(place).startswith(_INSTALLED) for place in places)
+
+
+def _module_of(item: Any) -> str:
+    # Compiled functions, such as SciPy's special ones, do not always say where they are from.
+    search = pickle.whichmodule  # type: ignore[attr-defined]
+    with suppress(pickle.PicklingError):
+        return getattr(item, "__module__", None) or search(item, getattr(item, "__name__", ""))
+    return "__main__"
 
 
 class CodeState:

@@ -16,7 +16,7 @@ from ..host.logs import quietly
 from ..limits import check_limit
 from .param_blocks import check_written
 
-Info = dict[str, Any]
+type Info = dict[str, Any]
 Source = str | Path | Mapping[str, Any]
 # Blocks that change the analysis, and that our commands do not apply.
 _UNSUPPORTED_BLOCKS = {

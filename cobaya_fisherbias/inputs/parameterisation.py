@@ -63,7 +63,7 @@ def _call(each: ParameterFunction, arguments: tuple) -> float:
     """A lambda's value; NaN where it has none, as for the root of a negative number."""
     try:
         value = each.function(*arguments)
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         return math.nan
     except Exception as error:  # the function is the user's
         raise FisherBiasError(f"params: the function of {each.name} fails: {describe_failure(error)}.") from error

@@ -48,7 +48,7 @@ class ParameterNames:
     shareable: Mapping[str, float]
 
     @classmethod
-    def of(cls, prefix: str, parameters: Mapping[str, Parameter]) -> "ParameterNames":
+    def of(cls, prefix: str, parameters: Mapping[str, Parameter]) -> ParameterNames:
         """From the records of a survey's parameters, by plain name."""
         own = {name: float(each.neutral) for name, each in parameters.items() if each.per_bin}
         return cls(prefix, own, {name: float(each.neutral) for name, each in parameters.items() if not each.per_bin})

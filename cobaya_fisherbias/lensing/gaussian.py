@@ -32,7 +32,7 @@ def gaussian_variance(transform: Transform, spectra: Array, noise: Noise) -> Arr
     _require_widths(transform)
     observed = spectra + np.diag(noise.power)[:, :, None]
     a, b = transform.pairs.T
-    if transform.fine_weights is None:
+    if transform.fine_weights is None or transform.fine_basis is None:
         aa, bb, ab = (observed[i, j] @ transform.matrix.T for i, j in ((a, a), (b, b), (a, b)))
         return ((aa * bb + ab**2) / _modes(transform, noise.f_sky))[transform.pair, transform.row]
     left_out = _noise_in_closed_form(transform, noise)

@@ -67,7 +67,7 @@ class TwoPointModel:
             return effect.tracer
         return "lens" if self._also_moves_lenses(effect) and "lens" in self.tracers else None
 
-    def with_effects(self, effects: Sequence[Effect]) -> "TwoPointModel":
+    def with_effects(self, effects: Sequence[Effect]) -> TwoPointModel:
         """The same model with these as its `added` effects. It shares this one's tables."""
         for effect in effects:
             check_effect(effect)

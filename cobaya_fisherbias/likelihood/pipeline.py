@@ -38,7 +38,7 @@ class Outputs:
     derived: Array
     solutions: Sequence[Solution | None] = ()
 
-    def select(self, rows: Array) -> "Outputs":
+    def select(self, rows: Array) -> Outputs:
         """The arrays at some of the points."""
         return Outputs(self.vectors[rows], self.chi2[rows], self.derived[rows])
 
@@ -97,7 +97,7 @@ class Pipeline:
     projects: bool = True
     smooths_sigma8: bool = False
 
-    def unprojected(self) -> "Pipeline":
+    def unprojected(self) -> Pipeline:
         """The same without vectors, unless a derived parameter needs them."""
         return self if self._derives_from_chi2 else replace(self, projects=False)
 

@@ -37,7 +37,7 @@ class Baryons:
     components: int
 
     @classmethod
-    def from_option(cls, given: Any) -> "Baryons":
+    def from_option(cls, given: Any) -> Baryons:
         block = options(given, ("model", "table", "marginalise", "components"), "baryons")
         scenarios = tuple(read_suppression(path, "baryons: marginalise") for path in listed(block.get("marginalise")))
         if "components" in block and not scenarios:

@@ -30,7 +30,7 @@ from ..parallel import Pool, is_collective, parallel_map
 from ..progress import progress
 from .adapters import model_reader
 
-Inputs = Mapping[str, float]
+type Inputs = Mapping[str, float]
 # Always recorded, so that results can be compared with chains in any convention.
 _STANDARD = ("omegam", "H0", "ombh2", "omch2", "sigma8")
 # Enough for a fit's last stencil. Each takes some tenths of a MB.
@@ -87,12 +87,12 @@ class Solver:
             self._take_over()
 
     @classmethod
-    def owning(cls, model: CobayaModel) -> "Solver":
+    def owning(cls, model: CobayaModel) -> Solver:
         """The solver of a model that nothing else evaluates."""
         return cls(model, requests_of(model), without_data(model))
 
     @classmethod
-    def on_copy_of(cls, model: CobayaModel, extra_args: Mapping[str, Any] | None = None) -> "Solver":
+    def on_copy_of(cls, model: CobayaModel, extra_args: Mapping[str, Any] | None = None) -> Solver:
         """A solver that leaves `model` alone, and runs exact CAMB with these further `extra_args`."""
         recipe = without_data(model, extra_args)
         return cls(build_copy(recipe), requests_of(model), recipe)

@@ -91,7 +91,7 @@ class Structure:
             *(survey.sources.values() for survey in self.pipeline.surveys.values())
         )
 
-    def with_effects(self, effects: Sequence[Mapping[str, Effect]]) -> "Structure":
+    def with_effects(self, effects: Sequence[Mapping[str, Effect]]) -> Structure:
         """The same with each of these effects added to the survey under whose name it stands, once."""
         models, present = {}, {id(each) for survey in self.pipeline.surveys.values() for each in survey.model.added}
         new = [effect for each in effects for effect in each.values() if id(effect) not in present]
@@ -102,7 +102,7 @@ class Structure:
             models[name] = survey.model.with_effects(added) if len(added) > len(survey.model.added) else survey.model
         return self._bound(self.coordinates, models)
 
-    def extended(self, terms: Sequence[Term], template_of: Callable[[Any], Array]) -> "Structure":
+    def extended(self, terms: Sequence[Term], template_of: Callable[[Any], Array]) -> Structure:
         """The same with one more coordinate a term. `template_of` gives the change that a term's `vector` makes."""
         wider = self.with_effects([term.effects for term in terms])
         coordinates, axes = wider.coordinates, []
@@ -129,7 +129,7 @@ class Structure:
         check_freed(self.pipeline.solver.model, {name for axis in axes for name in coordinates.moved_by(axis)})
         return wider._bound(coordinates, {name: survey.model for name, survey in wider.pipeline.surveys.items()})
 
-    def setting(self, names: Sequence[str]) -> "Structure":
+    def setting(self, names: Sequence[str]) -> Structure:
         """The same with these parameters as further coordinates, whatever the input says of them."""
         for name in names:
             self._require_settable(name, "Model")
@@ -157,7 +157,7 @@ class Structure:
         if camb is not None and name in ignored_by(camb) and not in_surveys and name not in inputs:
             raise ignored_error(camb, name)
 
-    def _bound(self, coordinates: Coordinates, models: Mapping[str, TwoPointModel]) -> "Structure":
+    def _bound(self, coordinates: Coordinates, models: Mapping[str, TwoPointModel]) -> Structure:
         surveys = bind_surveys(self.pipeline.joint, models, coordinates)
         check_surveys({name: survey.names for name, survey in surveys.items()}, coordinates.given)
         if any(

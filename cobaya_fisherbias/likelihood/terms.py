@@ -37,7 +37,7 @@ class Term:
     is_nested: bool = True
     mean_is_offset: bool = False
 
-    def without_prior(self) -> "Term":
+    def without_prior(self) -> Term:
         return replace(self, sigma=None, mean=None)
 
 

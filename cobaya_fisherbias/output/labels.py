@@ -34,6 +34,6 @@ def _can_be_drawn(label: str) -> bool:
 
     try:
         MathTextParser("path").parse(f"${label}$")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return bool(label.strip())

@@ -48,7 +48,7 @@ def read_record(path: Path) -> Record:
         saved = json.loads(path.read_bytes())
         files = [str(name) for name in saved["files"]] if "files" in saved else None
         return Record(saved["fingerprint"], files, _content(saved))
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except OSError, ValueError, KeyError, TypeError, RecursionError:
         return Record(None, None, {})
 
 

@@ -103,7 +103,7 @@ class Result(Record):
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Result":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Result:
         """The inverse of `to_dict`."""
         return cls(**saved)
 

@@ -21,7 +21,7 @@ __all__ = ["SAVED_LOG", "Output", "load_result"]
 # Gets a debug message for each file that is saved, with its path as the only argument.
 SAVED_LOG = logging.getLogger("cobaya_fisherbias.saved")
 
-Writer = Callable[[Path], Any]
+type Writer = Callable[[Path], Any]
 
 _FORCE = "overwrite it with --force (`force: true` in an input file or a component's options)"
 _STUDIES = (
@@ -70,7 +70,7 @@ class Output:
         self._earlier: list[Path] = []
         self._result: Result | None = None
 
-    def __enter__(self) -> "Output":
+    def __enter__(self) -> Output:
         if self.base and self._writes:
             with ExitStack() as held:
                 self._staging = held.enter_context(Staging(self.base))

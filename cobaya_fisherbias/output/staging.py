@@ -30,7 +30,7 @@ class Staging:
         # It lists the new files, and exists only while they are being installed.
         self._journal = self._work / "journal"
 
-    def __enter__(self) -> "Staging":
+    def __enter__(self) -> Staging:
         with writing(self.base):
             self._lock = self._acquire()
             try:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FisherBiasError, listed, number, suggest
+from ..formats import planck
 from ..formats.chains import Order, Record, chain_files, named_chain, read_record, weighted_samples
 from ..formats.chains.montepython_files import has_scale, label_scale
 from ..formats.chains.paths import beside
@@ -43,7 +44,7 @@ def read_posteriors(
     `renames` maps their names to ours, or to `weight` or `log_weight`. `burn_in` is the share of rows to drop from
     each chain that is not a nested sample. Each must take effect on at least one side.
     """
-    renames = _checked_renames(renames)
+    renames = checked_renames(renames)
     if burn_in is not None:
         number(burn_in, "burn-in", above=-1e-12, most=0.95)
     sides = [_read_side(given, renames, burn_in) for given in givens]
@@ -67,7 +68,8 @@ def read_posterior(given: Any, *, renames: Mapping[str, str] | None = None, burn
     return read_posteriors([given], renames=renames, burn_in=burn_in)[0]
 
 
-def _checked_renames(renames: Any) -> dict[str, str]:
+def checked_renames(renames: Any) -> dict[str, str]:
+    """The option `rename` as a dictionary."""
     renames = renames or {}
     if not isinstance(renames, Mapping) or not all(isinstance(n, str) and n for pair in renames.items() for n in pair):
         raise FisherBiasError(f"rename: got {renames!r}, expected a mapping of their names to ours.")
@@ -86,6 +88,8 @@ def _require_chain(sides: Sequence[_Side], burn_in: float) -> None:
 
 
 def _read_side(given: Any, renames: Mapping[str, str], burn_in: float | None) -> _Side:
+    if isinstance(given, Posterior):
+        return _Side(given, list(given.origins.values()))
     if isinstance(given, GaussianResult) and given.kind == "sample":
         given = given.to_getdist()
     if isinstance(given, GaussianResult):
@@ -102,6 +106,8 @@ def _read_side(given: Any, renames: Mapping[str, str], burn_in: float | None) ->
     words = [os.fspath(item) for item in items]
     paths = [Path(word).expanduser() for word in words]
     with reading(words[0], "chain"):
+        if [word.lower() for word in words] == [planck.NAME] and not chain_files(paths[0]):
+            return _read_side(planck.planck2018(renames), renames, burn_in)
         is_typed = "=" in words[0] and ("=" in paths[0].name or _TYPED.fullmatch(words[0]))
         if is_typed and not paths[0].exists() and not chain_files(paths[0]):
             return _from_typed([_parse_typed(word) for word in words], renames)
@@ -124,7 +130,7 @@ def _from_paths(paths: Sequence[Path], renames: Mapping[str, str], burn_in: floa
         raise not_a_posterior(root.name, "minimize")
     raise FisherBiasError(
         f"There is no chain '{path}'. Expected a file, a folder of MontePython's, or the prefix of {root.name}.1.txt, "
-        f"{root.name}_1.txt or {root.name}.margestats; or numbers, as in S8=0.83+-0.013."
+        f"{root.name}_1.txt or {root.name}.margestats; or numbers, as in S8=0.83+-0.013; or {planck.NAME}."
     )
 
 
@@ -216,7 +222,7 @@ def _from_margestats(root: Path, renames: Mapping[str, str]) -> _Side:
     start = next((i + 1 for i, row in enumerate(rows) if row[0].lower() == "parameter"), len(rows))
     try:
         stats = {row[0].rstrip("*"): (float(row[1]), float(row[2])) for row in rows[start:]}
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         stats = {}
     if not stats or (not text.endswith("\n") and len(rows[-1]) < 4):
         raise FisherBiasError(f"'{path}' is cut off, or is not GetDist's table of parameter, mean and sddev.")

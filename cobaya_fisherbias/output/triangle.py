@@ -56,7 +56,9 @@ class Triangle:
         self, names: Sequence[str], labels: Sequence[str], layers: Mapping[str, Any], dashed: Sequence[str] = ()
     ):
         self.names, self.handles = list(names), list[Any]()
-        self.plotter = plots.get_subplot_plotter(width_inch=max(5.0, 1.0 + 1.8 * len(names)))
+        self.plotter = plots.get_subplot_plotter(
+            width_inch=max(5.0 if len(names) == 1 else 6.5, 1.0 + 1.8 * len(names))
+        )
         self.plotter.settings.alpha_filled_add = 0.6
         for layer in layers.values():
             known = layer.paramNames
@@ -93,6 +95,22 @@ class Triangle:
         self.handles.append(
             Line2D([], [], label=as_text(label), **{k: v for k, v in style.items() if k != "markevery"})
         )
+
+    def arrow(self, points: Array, label: str, height: float, **style: Any) -> None:
+        """A line through `points` (steps, names), with a mark at each and a head at the last.
+
+        Where there is one parameter alone, it runs at this share of the panel's `height`.
+        """
+        panels = [(self.plotter.subplots[j, i], points[:, [i, j]]) for i, j in combinations(range(len(self.names)), 2)]
+        if not panels:
+            only = self.plotter.subplots[0, 0]
+            panels = [(only, np.column_stack([points[:, 0], np.full(len(points), height * only.get_ylim()[1])]))]
+        marked = {"marker": "o", "markersize": 3.5, **style}
+        for axis, path in panels:
+            axis.plot(*path.T, scalex=False, scaley=False, zorder=5, markevery=slice(1, -1), **marked)
+            head = {"arrowstyle": "-|>", "color": style["color"], "shrinkA": 0, "shrinkB": 0, "mutation_scale": 14}
+            axis.annotate("", path[-1], path[-1] + 0.05 * (path[-2] - path[-1]), arrowprops=head, zorder=6)
+        self.handles.append(Line2D([], [], label=as_text(label), **marked))
 
     def include(self, points: Array) -> None:
         """Widen the axes to hold these points."""

@@ -19,7 +19,7 @@ from ..survey.covariance import Covariance, total
 from ..survey.statistics import PROBES
 from .choices import read_choices
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 class Explorer:

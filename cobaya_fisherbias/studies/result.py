@@ -35,7 +35,7 @@ class Exploration(Result):
     choices: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Exploration":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Exploration:
         return cls(**{**saved, "forecast": Forecast.from_dict(saved["forecast"])})
 
     def table(self, study: str) -> Any:

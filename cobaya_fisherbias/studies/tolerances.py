@@ -39,7 +39,7 @@ class _Response:
     white: Array
 
     @classmethod
-    def of(cls, explorer: Explorer) -> "_Response":
+    def of(cls, explorer: Explorer) -> _Response:
         names, everything = explorer.model.names, np.ones(len(explorer.layout), bool)
         white, fisher = explorer.linearisation.parts.white[:, : len(names)], next(iter(explorer.fishers.values()))
         watched = explorer.marginal(fisher, everything, "B", explorer.watched)

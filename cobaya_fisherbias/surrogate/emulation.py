@@ -231,7 +231,7 @@ class Emulation:
         try:
             with np.load(path, allow_pickle=False) as file:
                 saved = dict(file)
-        except (ValueError, EOFError, zipfile.BadZipFile):
+        except ValueError, EOFError, zipfile.BadZipFile:
             return None  # only work is lost: it is done again
         if saved.get("key") != self._key():
             return None

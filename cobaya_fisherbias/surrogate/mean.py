@@ -128,7 +128,7 @@ class _Prediction:
     def product(self, key: Any, entry: Entry, to_z: Array | None) -> Array | None:
         """Any other product, shape (batch, its redshifts); None if it is unknown."""
         universes, spectra = self._universes, self._spectra
-        if entry.z is None:
+        if entry.z is None or to_z is None:
             return _DERIVED[key[1]](universes, spectra) if key[1] in _DERIVED else None
         a = 1 / (1 + entry.z)
         match key:

@@ -27,7 +27,7 @@ LONG_STEP, SHORT_STEP = 0.15, 0.025
 _STEEPEST = 2.0  # in ln P for each of those units; a steeper remainder bends within a step
 _TANGENT_STEP = 1e-6  # relative; the baseline is smooth to rounding
 
-Inputs = Mapping[str, float]
+type Inputs = Mapping[str, float]
 
 
 class EmulatedSource:
@@ -63,7 +63,7 @@ class EmulatedSource:
 
     def values(self, inputs: Inputs) -> tuple:
         """The inputs that vary."""
-        return tuple(map(inputs.get, self.defaults, self.defaults.values()))
+        return tuple(map(inputs.get, self.defaults, self.defaults.values(), strict=True))
 
     def coordinates(self, values: Sequence[tuple]) -> Array:
         """The emulator's inputs at some `values`, shape (points, varying); NaN where CAMB is known to fail."""
@@ -118,13 +118,13 @@ class EmulatedSource:
         rows = zip(self.defaults, self._scales, steepness, guessed, strict=True)
         return {name: scale / steep for name, scale, steep, is_guess in rows if is_guess and steep > _STEEPEST}
 
-    def replaying(self, runs: Mapping[tuple, Array]) -> "EmulatedSource":
+    def replaying(self, runs: Mapping[tuple, Array]) -> EmulatedSource:
         """A source that gives the tables of these exact runs at their values."""
         other = copy(self)
         other._ready = dict(runs)
         return other
 
-    def tangent(self, inputs: Inputs) -> "EmulatedSource":
+    def tangent(self, inputs: Inputs) -> EmulatedSource:
         """The source whose tables are linear in the emulator's inputs. It is this one at the edge of CAMB's range."""
         centre = np.array(self.values(inputs))
         steps = _TANGENT_STEP * np.where(self._logged, centre, self._scales)

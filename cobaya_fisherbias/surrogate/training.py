@@ -1,6 +1,6 @@
 """Training the surrogate where the posterior is, until its error in χ² on fresh CAMB runs is small."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count as rounds
@@ -12,7 +12,8 @@ from scipy.special import chdtri
 
 from ..arrays import Array
 from ..errors import FisherBiasError, count, number
-from ..inference.importance import ImportanceSampler, Sample
+from ..inference.draws import Sample
+from ..inference.importance import ImportanceSampler
 from ..inference.least_squares import minimise
 from ..inference.mixture import Mixture
 from ..inference.modes import find_modes
@@ -26,7 +27,7 @@ _CHECKS, _CLEARLY = 6, 0.38
 _COMPANIONS = 2
 _OUTSKIRTS = 15.0  # in χ² beyond the edge: they are trained too, so that the surrogate does not decide where that is
 _REDRAW = 0.3  # in χ²: a surrogate that was off by more has drawn another posterior than the true one
-_MAPPED = 400  # effective points
+MAPPED = 400  # effective points
 _NUMBERS = ("scatter", "error_scale", "edge", "transfers")
 
 
@@ -60,15 +61,36 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
     first = (partial(approach, emulation) if emulation.is_beyond_table else minimise)(objective, model.centre)
     modes = find_modes(objective, first, least_starts(model, for_posterior=True))
     sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, generator)
-    sample, batch = sampler.sample(_MAPPED), 2 * max(1, int(model.is_slow.sum()) // 2)
+    scatter, scale, edge = train_on(emulation, [sampler], tolerance, max_runs, generator)
+    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers)
+    if file:
+        arrays = {f"guide_{key}": array for key, array in training.guide.arrays.items()}
+        emulation.save(file, tolerance=tolerance, **arrays, **{key: getattr(training, key) for key in _NUMBERS})
+    return training
+
+
+def train_on(
+    emulation: Emulation,
+    samplers: Sequence[ImportanceSampler],
+    tolerance: float,
+    max_runs: int,
+    generator: np.random.Generator,
+) -> tuple[float, float, float]:
+    """Map these posteriors of the sampled parameters, and train on all of them together.
+
+    Returns the `scatter`, the `error_scale` and the first one's `edge`, as `Training` describes them.
+    """
+    model, samples = emulation.model, [each.sample(MAPPED) for each in samplers]
+    batch = 2 * max(1, int(model.is_slow.sum()) // 2)
     for round_ in rounds(1):
-        edge = sample.costs.min() + chdtri(len(model.names), 0.01)
-        outskirts = model.prior.wrap(sample.points[sample.costs < edge + _OUTSKIRTS])
+        edges = [each.costs.min() + chdtri(len(model.names), 0.01) for each in samples]
+        outskirts = np.vstack([s.points[s.costs < edge + _OUTSKIRTS] for s, edge in zip(samples, edges, strict=True)])
         outskirts = outskirts[generator.permutation(len(outskirts))[:2000]]
+        outskirts = emulation.padded(model.prior.wrap(outskirts))
         if round_ == 1:
             emulation.recall(outskirts)
         teach(emulation, outskirts, batch, generator)
-        scatter, scale, expected = _judge(emulation, sample, tolerance, generator)
+        scatter, scale, expected = _judge(emulation, samples, tolerance, generator)
         if expected <= tolerance:
             break
         # Primordial and non-linear parameters alone need no new transfer functions, and still must come to an end.
@@ -80,22 +102,22 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
         # Where the baseline is of little help, the runs must grow as the terms of a polynomial do.
         batch = 2 * min(batch, emulation.transfers // 4 + 1)
         if expected > _REDRAW:
-            sample = sampler.sample(_MAPPED)
-    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers)
-    if file:
-        arrays = {f"guide_{key}": array for key, array in training.guide.arrays.items()}
-        emulation.save(file, tolerance=tolerance, **arrays, **{key: getattr(training, key) for key in _NUMBERS})
-    return training
+            samples = [each.sample(MAPPED) for each in samplers]
+    return scatter, scale, edges[0]
 
 
 def _judge(
-    emulation: Emulation, sample: Sample, tolerance: float, generator: np.random.Generator
+    emulation: Emulation, samples: Sequence[Sample], tolerance: float, generator: np.random.Generator
 ) -> tuple[float, float, float]:
     """The rms error in χ² at fresh runs from the posterior, its ratio to the emulator's own uncertainty, and the error
     that this ratio gives over the whole posterior: a few runs can miss its worst corners.
     """
     model, errors, own = emulation.model, list[float](), list[float]()
-    *groups, typical = np.split(model.prior.wrap(sample.draw(2 * _CHECKS + 200, generator)), [_CHECKS, 2 * _CHECKS])
+    # The posteriors take turns.
+    drawn = np.stack([each.draw(2 * _CHECKS + 200, generator) for each in samples], axis=1).reshape(
+        -1, len(model.names)
+    )
+    *groups, typical = np.split(emulation.padded(model.prior.wrap(drawn)), [_CHECKS, 2 * _CHECKS])
     for fresh, enough in zip(groups, (_CLEARLY, 1), strict=True):
         overall = np.sqrt(np.mean(emulation.uncertainty(typical) ** 2))
         own += emulation.uncertainty(fresh).tolist()

@@ -18,7 +18,7 @@ _MOST_SKEW = 0.05
 _LEAST_PIVOT = 1e-7
 
 # Makes the error from a fault and the rows that cause it, the worst first.
-Refusal = Callable[[str, Array], FisherBiasError]
+type Refusal = Callable[[str, Array], FisherBiasError]
 
 
 def panels(size: int) -> Iterator[slice]:

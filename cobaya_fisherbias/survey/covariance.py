@@ -24,7 +24,7 @@ class Covariance:
     blocks: tuple[tuple[Array, Array], ...]
 
     @classmethod
-    def from_dense(cls, matrix: Array) -> "Covariance":
+    def from_dense(cls, matrix: Array) -> Covariance:
         """Split `matrix` into its uncoupled blocks."""
         matrix = np.asarray(matrix, float)
         groups = _coupled_groups(matrix)
@@ -55,13 +55,13 @@ class Covariance:
             variance[rows] = block.diagonal()
         return variance
 
-    def scaled(self, factor: float) -> "Covariance":
+    def scaled(self, factor: float) -> Covariance:
         """The matrix times `factor`."""
         if factor == 1:
             return self
         return Covariance(tuple((rows, factor * block) for rows, block in self.blocks))
 
-    def select(self, keep: Array) -> "Covariance":
+    def select(self, keep: Array) -> Covariance:
         """The rows and columns where the mask `keep` is true."""
         if keep.all():
             return self
@@ -129,7 +129,7 @@ class Whitener:
             out[:, rows] = factor.solve(out[:, rows])
         return out.reshape(vectors.shape) / self._amplitude
 
-    def scaled(self, factor: float) -> "Whitener":
+    def scaled(self, factor: float) -> Whitener:
         """The whitener of the covariance times `factor`. It shares this one's memory."""
         other = copy(self)
         other._amplitude *= factor**0.5

@@ -26,7 +26,7 @@ class Extension:
     angles: Array
 
     @classmethod
-    def unused(cls, name: str) -> "Extension":
+    def unused(cls, name: str) -> Extension:
         """One that has no points in the data set."""
         return cls(name, np.empty(0, int), np.empty((0, 2), int), np.empty(0))
 
@@ -62,7 +62,7 @@ class Dataset:
         """The redshift bins of each kind of tracer."""
         return {"source": self.sources, "lens": self.lenses}
 
-    def select(self, keep: Array) -> "Dataset":
+    def select(self, keep: Array) -> Dataset:
         """The points where the mask `keep` is true."""
         if not keep.any():
             raise FisherBiasError(
@@ -85,7 +85,7 @@ class Dataset:
         for kind, bins in self.samples.items():
             missing = (layout.kinds == kind) & ((layout.bins < 0) | (layout.bins >= len(bins)))
             if missing.any():
-                index, side = np.argwhere(missing)[0]
+                index, side = np.argwhere(missing)[0].tolist()
                 raise FisherBiasError(
                     f"{self.origin}: there is no n(z) for {kind} bin {layout.bins[index, side] + 1}, which "
                     f"{layout.label(index)} needs. Name it with `nz: {{{kind}: FILE}}`."

@@ -27,7 +27,7 @@ class Scales:
     centres: Array
 
     @classmethod
-    def from_edges(cls, edges: Array, *, real: bool) -> "Scales":
+    def from_edges(cls, edges: Array, *, real: bool) -> Scales:
         """Bins labelled by their geometric centre in ℓ, or by their area-weighted mean angle."""
         if real:
             return cls(real, edges, 2 / 3 * np.diff(edges**3) / np.diff(edges**2))
@@ -51,7 +51,7 @@ class Layout:
     window: Array
 
     @classmethod
-    def from_rows(cls, rows: list[tuple], where: str) -> "Layout":
+    def from_rows(cls, rows: list[tuple], where: str) -> Layout:
         """A checked layout from one (statistic, first, second, scale, low, high, window) a point."""
         if not rows:
             raise FisherBiasError(f"{where}: found no shear, galaxy-galaxy lensing or clustering data points.")
@@ -137,7 +137,7 @@ class Layout:
         scale = f"θ = {self.scale[index]:.4g}′" if self.real else f"ℓ = {self.scale[index]:.4g}"
         return f"{self.statistic[index]} ({self.first[index] + 1}, {self.second[index] + 1}) at {scale}"
 
-    def select(self, keep: Array) -> "Layout":
+    def select(self, keep: Array) -> Layout:
         """The points picked by a mask or an index array."""
         return Layout(*(getattr(self, field.name)[keep] for field in fields(self)))
 
@@ -158,7 +158,7 @@ class Layout:
         """Each point's `statistic`, `bin1` and `bin2`, counted from 1, and `scale`."""
         return {"statistic": self.statistic, "bin1": self.first + 1, "bin2": self.second + 1, "scale": self.scale}
 
-    def with_edges(self, scales: Scales, where: str) -> "Layout":
+    def with_edges(self, scales: Scales, where: str) -> Layout:
         """Each point that has neither edges nor a window given the edges of the bin that holds its scale."""
         bare = np.isnan(self.low) & ~self.has_window
         index = np.searchsorted(scales.edges, self.scale) - 1

@@ -56,12 +56,12 @@ class Systematic:
         self.name, self.source = str(name), source
         self.family = family or "+".join(dict.fromkeys(known_parameter(p).family for p in names)) or "other"
 
-    def __add__(self, other: "Systematic") -> "Systematic":
+    def __add__(self, other: Systematic) -> Systematic:
         family = "+".join(dict.fromkeys([*self.family.split("+"), *other.family.split("+")]))
         source = "; ".join(dict.fromkeys([self.source, other.source]))
         return Systematic(f"{self.name}+{other.name}", terms=self.terms + other.terms, family=family, source=source)
 
-    def with_priors(self, priors: Mapping[str, tuple[float, float]]) -> "Systematic":
+    def with_priors(self, priors: Mapping[str, tuple[float, float]]) -> Systematic:
         """The same, with the (mean, σ) given under a term's name or the candidate's."""
         given = [priors.get(term.name, priors.get(self.name)) for term in self.terms]
         terms = [

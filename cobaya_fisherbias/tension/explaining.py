@@ -1,86 +1,108 @@
-"""From two sides and some systematics to an `Explanation`."""
+"""From two sides and some systematics to an `Explanation`, by best fits or by posteriors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ..model import Model
 from ..surrogate.emulation import Emulation
 from ..systematics.systematic import Systematic
-from .problems import DataProblem, Sides, Start
+from .assessment import Method
+from .by_fits import by_fits
+from .by_posteriors import by_posteriors
+from .candidate import Candidate
+from .densities import Tension
+from .own_posteriors import own_posteriors
+from .problems import Problem, ShiftProblem, Sides, Start
+from .ranking import pairs_to_try, ranked
+from .reporting import Findings, report
 from .result import Explanation
-from .search import Findings, search
+from .search import search, settled_problem
 from .training import train_for
+from .weighing_chain import ChainWeigher, tension_of_summaries
+from .weighing_data import DataWeigher
+
+# In σ. A draw from a posterior is one of hundreds, so the surrogate may be further off there than at a best fit.
+_DRAWS_SLACK = 2.0
+_TOO_SLOW = (
+    "Without the surrogate each point needs a run of the theory code, so these numbers are from best fits, and can "
+    "differ from a posterior's by 1σ. For the posterior's, sample this input once and give its chain as --observed."
+)
 
 
 def explanation(
+    emulation: Emulation, sides: Sides, systematics: Sequence[Systematic], *, named: bool, trained: bool = False
+) -> Explanation:
+    """The result of `investigate`."""
+    return report(emulation.model, sides, investigate(emulation, sides, systematics, named=named, trained=trained))
+
+
+def investigate(
     emulation: Emulation,
     sides: Sides,
     systematics: Sequence[Systematic],
     *,
     named: bool,
-    blind: bool = False,
+    with_pairs: bool = True,
     cache: Path | None = None,
     trained: bool = False,
-) -> Explanation:
+    seed: int = 0,
+) -> Findings:
     """Train the surrogate, unless it is `trained` already or its runs are kept in `cache`, and search."""
     saved = (emulation.load(cache) if cache else None) or {}
     is_trained = trained or not emulation.active or ("own" in saved if sides.is_data else bool(saved))
-    start = Start(observed=saved.get("own") if sides.is_data else None) if is_trained else train_for(emulation, sides)
-    findings = search(emulation, sides, systematics, start, named=named)
+    is_too_slow = (
+        sides.by_posteriors and sides.is_data and emulation.cheap.is_heavy and emulation.cheap.is_cosmological.any()
+    )
+    sides = replace(sides, by_posteriors=sides.by_posteriors and not is_too_slow)
+    is_sampled = sides.by_posteriors and sides.is_data
+    # Posteriors train the surrogate themselves, once the baseline or some runs lead a fit to them.
+    if is_trained or (is_sampled and not emulation.is_beyond_table):
+        start = Start(observed=saved.get("own") if sides.is_data else None)
+    else:
+        start = train_for(emulation, sides)
+    if sides.by_posteriors:
+        findings = _from_posteriors(emulation, sides, systematics, start, seed, named=named, with_pairs=with_pairs)
+    else:
+        problem, notices = settled_problem(emulation, sides, start)
+        found = search(emulation, problem, partial(by_fits, problem), systematics, named=named)
+        findings = Findings(problem, None, ranked(found, by_verdict=False), [*notices, *[_TOO_SLOW] * int(is_too_slow)])
     if cache:
         own = findings.problem.start.observed if sides.is_data else saved.get("own")
         emulation.save(cache, **({} if own is None else {"own": own}))
-    return _result(emulation.model, sides, findings, blind=blind)
+    return findings
 
 
-def _result(model: Model, sides: Sides, findings: Findings, *, blind: bool) -> Explanation:
-    problem = findings.problem
-    names, is_data = problem.frame.names, isinstance(problem, DataProblem)
+def _from_posteriors(
+    emulation: Emulation,
+    sides: Sides,
+    systematics: Sequence[Systematic],
+    start: Start,
+    seed: int,
+    *,
+    named: bool,
+    with_pairs: bool,
+) -> Findings:
+    problem: Problem
+    method: Method
+    if sides.is_data:
+        bases, notices = own_posteriors(emulation, sides, start, seed), list[str]()
+        problem, tension = bases.problem, bases.tension
+        method = partial(by_posteriors, bases.joint.centred, tension, partial(DataWeigher, bases, seed=seed))
+    else:
+        problem, notices = settled_problem(emulation, sides, start)
+        assert isinstance(problem, ShiftProblem)
+        tension = tension_of_summaries(problem, sides)
+        method = partial(by_posteriors, problem, tension, partial(ChainWeigher, problem, tension, seed=seed))
+    assess_all = partial(search, emulation, problem, method, named=named, slack=_DRAWS_SLACK * sides.is_data)
+    found = assess_all(systematics)
+    if with_pairs and (pairs := pairs_to_try([each.candidate for each in found], systematics)):
+        found += assess_all(pairs)
+    return Findings(problem, tension, [_as_sampled(each, tension) for each in ranked(found, by_verdict=True)], notices)
 
-    def named(values: Any) -> dict[str, float]:
-        return dict(zip(names, values, strict=True))
 
-    def side(label: str, values: Any, covariance: Any, **absolute: Any) -> dict[str, Any]:
-        return {"label": label, "covariance": covariance} | ({} if blind else {"values": named(values), **absolute})
-
-    notices = [
-        *findings.notices,
-        *model.joint.notices,
-        *(notice for each in sides.posteriors for notice in each.notices),
-    ]
-    for each in sides.posteriors:
-        if len(names) > 1 and not each.correlated.issuperset(names):
-            notices.append(
-                f"'{each.label}' gives no correlations of {', '.join(names)}, so they were taken as uncorrelated."
-            )
-    observed_label = sides.observed.label if sides.observed else "best fit" if is_data else "given shift"
-    # What a bound leaves of a posterior is narrow, but its width is no error to divide a shift by.
-    alone = named(np.abs(problem.shift) / np.sqrt(problem.covariance.diagonal()))
-    return Explanation(
-        tension_sigma=problem.tension,
-        candidates=findings.candidates,
-        compared=names,
-        shift=named(problem.shift),
-        tension_by_parameter=alone | dict.fromkeys(problem.limits),
-        projection=named(problem.projection),
-        degrees_of_freedom=float(problem.dof),
-        observed=side(
-            observed_label,
-            problem.reference_values + problem.shift + problem.projection,
-            problem.observed_covariance,
-            limits=problem.limits,
-        ),
-        reference=side(
-            sides.reference.label if sides.reference else "fiducial",
-            problem.reference_values,
-            problem.reference_covariance,
-        ),
-        matched={each.label: {name: each.origins[name] for name in names} for each in sides.posteriors},
-        form="data" if is_data else "shift",
-        blind=blind,
-        labels=model.labels,
-        notices=list(dict.fromkeys(notices)),
-    )
+def _as_sampled(candidate: Candidate, tension: Tension) -> Candidate:
+    """A candidate without a response leaves the posteriors' tension, and not that of the best fits."""
+    if candidate.status != "no_response":
+        return candidate
+    return replace(candidate, tension_left_sigma=tension.sigma, tension_marginalised_sigma=tension.sigma)

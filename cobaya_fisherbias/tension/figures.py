@@ -9,9 +9,11 @@ from ..formats.posteriors import Posterior
 from ..output.labels import latex_label
 from ..output.style import COLOURS, as_text, figure
 from ..output.triangle import chain_for_getdist, triangle
-from .result import TENSION_THRESHOLD, UNANSWERED, Explanation
+from .candidate import TENSION_THRESHOLD, UNANSWERED, Candidate
+from .result import Explanation
 
 _MOST_PARAMETERS, _MOST_TRACKS = 5, 6
+_TRACK_COLOURS = (COLOURS[7], COLOURS[4], COLOURS[2], COLOURS[3], COLOURS[6], "#882255")
 _STATUS = {
     "explains": ("could explain it", COLOURS[2]),
     "noticed": ("would have been noticed", COLOURS[3]),
@@ -23,7 +25,7 @@ _STATUS = {
 
 
 def plot_tension(path: Path, result: Explanation, observed: Posterior | None, reference: Posterior | None) -> None:
-    """The two sides, and the path from the reference along which each family's best systematic moves the fit."""
+    """The two sides, and the path along which a correction for each family's best systematic moves the observed one."""
     # A one-sided limit has no ellipse, so such a parameter is drawn only if there is no other.
     two_sided = [name for name in result.compared if result.tension_by_parameter[name] is not None]
     names = list(two_sided or result.compared)[:_MOST_PARAMETERS]
@@ -41,16 +43,14 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
                 if len(names) < len(result.compared)
                 else result.to_getdist(side)
             )
-    by_family = {c.family: c for c in reversed(result.candidates) if c.track is not None}
+    by_family = {c.family: c for c in reversed(result.candidates) if c.track is not None and len(c.track) > 2}
     shown = [candidate for candidate in result.candidates if candidate in by_family.values()][:_MOST_TRACKS]
-    origin = start + [result.projection[name] for name in names]
+    tracks = [end - np.asarray(candidate.track)[:, columns] for candidate in shown]
     with triangle(path, names, labels, layers) as plot:
-        plot.include(np.array([start, end]))
-        for candidate, colour, dashes in zip(
-            shown, (*COLOURS[2:5], COLOURS[7], *COLOURS[5:7]), ("-", "--", "-.") * 2, strict=False
-        ):
-            track = origin + np.asarray(candidate.track)[:, columns]
-            plot.path(track, candidate.name, color=colour, ls=dashes, lw=1.8, marker="o", markevery=[-1], markersize=5)
+        plot.include(np.vstack([start, end, *tracks]))
+        for place, (candidate, track) in enumerate(zip(shown, tracks, strict=True)):
+            style = {"color": _TRACK_COLOURS[place], "ls": ("-", "--", "-.")[place % 3], "lw": 1.5}
+            plot.arrow(track, _marks(candidate), 0.8 - 0.12 * place, **style)
         if reference is None:
             plot.path(start, "truth (fiducial)", marker="+", color="black", ls="", markersize=10, markeredgewidth=1.8)
         if observed is None:
@@ -59,29 +59,41 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
             )
 
 
+def _marks(candidate: Candidate) -> str:
+    """The candidate's name, and its amplitude at each mark of its track and at the head."""
+    steps = [[value for value in step.values() if value is not None] for step in candidate.track_values[1:]]
+    if not candidate.coherent or len(set(steps[-1])) > 1:
+        return f"{candidate.name}\nin quarters of the values needed"
+    stem = candidate.value_text().split()[0]
+    digits = max(1 - int(np.floor(np.log10(abs(steps[-1][0] - steps[-2][0]) or 1))), 0)
+    values = ", ".join(f"{step[0]:.{digits}f}" for step in steps).replace("-", "−")
+    return f"{candidate.name}\n{stem} {'+=' if candidate.offsets else '='} {values}"
+
+
 def plot_ranking(path: Path, result: Explanation) -> None:
-    """Evidence, tension left and distance from the prior, for each candidate that has an answer."""
+    """The numbers of the ranking, for each candidate that has an answer."""
     found = [candidate for candidate in result.candidates if candidate.status not in UNANSWERED]
     rows, colours = np.arange(len(found)), [_STATUS[candidate.status][1] for candidate in found]
     columns = {
         "ln_evidence": "ln B against no systematic",
-        "tension_left_sigma": "tension left (σ)",
-        "prior_distance_sigma": "distance from prior (σ)",
+        "tension_left_sigma": "tension if fixed (σ)",
+        "prior_distance_sigma": "distance from its prior (σ)",
     }
-    with figure(path, 1, 3, size=(9.5, 1.5 + 0.28 * len(found)), sharey=True) as axes:
+    if result.method == "posterior":
+        columns |= {"tension_marginalised_sigma": "tension if freed (σ)", "relief": "relief (change in ln R)"}
+    with figure(path, 1, len(columns), size=(2.9 + 2.2 * len(columns), 1.5 + 0.28 * len(found)), sharey=True) as axes:
         for axis, (key, title) in zip(axes[0], columns.items(), strict=True):
             axis.barh(rows, [getattr(candidate, key) or 0 for candidate in found], color=colours)
             axis.set_xlabel(title)
             axis.axvline(0, color="black", lw=0.8)
+            if key.startswith("tension"):
+                before = axis.axvline(result.tension_sigma, color="black", ls="--", lw=1, label="without a systematic")
+                line = axis.axvline(TENSION_THRESHOLD, color="black", ls=":", lw=1, label="2σ")
         axes[0, 0].set_yticks(rows, [as_text(candidate.name) for candidate in found])
         axes[0, 0].invert_yaxis()
-        before = axes[0, 1].axvline(
-            result.tension_sigma, color="black", ls="--", lw=1, label="tension without a systematic"
-        )
-        axes[0, 1].axvline(TENSION_THRESHOLD, color="black", ls=":", lw=1)
         keys = [
             Patch(color=colour, label=words)
             for status, (words, colour) in _STATUS.items()
             if any(c.status == status for c in found)
         ]
-        axes[0, 0].figure.legend(handles=[*keys, before], loc="outside upper center", ncols=len(keys) + 1)
+        axes[0, 0].figure.legend(handles=[*keys, before, line], loc="outside upper center", ncols=len(keys) + 2)

@@ -19,7 +19,7 @@ from .shifts import Frame, Shifter
 from .ties import PIN, root_precision
 
 # Finds the minimum of an objective from a start.
-Fitter = Callable[[Objective, Array], Minimum]
+type Fitter = Callable[[Objective, Array], Minimum]
 
 # The reference point matches the compared parameters to this share of their errors, and the others to their errors.
 _MATCH = 0.03
@@ -121,7 +121,8 @@ def problem_from_shift(model: Model, sides: Sides, start: Start) -> ShiftProblem
     seen = observe(model, sides, names, point, covariance)
     anchor = anchor_of(seen, clean, start.observed)
     visited, projection, drift = [point, anchor], np.zeros(len(names)), np.zeros(len(names))
-    if seen.frame.centred:
+    # A posterior's density at the reference has no projection effect; only its mean has.
+    if seen.frame.centred and not sides.by_posteriors:
         (here, gap, draws), (_, far_gap, far_draws) = (_mean_gap(seen.frame, place) for place in (point, anchor))
         # A reference as wide as the observed posterior shares its projection effect; a far tighter one has none.
         projection = here * max(0.0, 1 - np.linalg.det(np.linalg.solve(seen.covariance, reference_covariance)))

@@ -25,12 +25,16 @@ _DRIFT_REACH = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """Observed: a posterior, a `shift`, or neither for the file's own data. Reference: a posterior, or the fiducial."""
+    """Observed: a posterior, a `shift`, or neither for the file's own data. Reference: a posterior, or the fiducial.
+
+    If they are compared `by_posteriors`, both are taken as distributions, and not by their best fits or means.
+    """
 
     observed: Posterior | None = None
     shift: Mapping[str, float] | None = None
     reference: Posterior | None = None
     on: Sequence[str] | None = None
+    by_posteriors: bool = False
 
     @property
     def posteriors(self) -> list[Posterior]:
@@ -154,7 +158,7 @@ class DataProblem(Problem):
 
     def refit(self, shifter: Shifter, amplitudes: Array, start: Array) -> Minimum:
         held = replace(shifter.hypothesis.search, lower=amplitudes, upper=amplitudes)
-        untied = Tie(self.tie.centre, 0 * self.tie.root, shifter.hypothesis.model.prior)
+        untied = self.tie.untied(shifter.hypothesis.model.prior)
         return minimise(untied.objective(self.frame, shifter.hypothesis, self.data, held), start, tolerance=ROUGH_GAIN)
 
 

@@ -11,15 +11,15 @@ from ..arrays import Array
 from ..inference.derivatives import differentiate, rough_errors
 from ..inference.least_squares import LINEAR_RANGE, Minimum, Objective, jacobian_at, laplace, minimise
 from ..inference.linear_fit import LinearFit
-from ..inference.prior import Prior, positive_part
+from ..inference.prior import positive_part
 from ..systematics.hypothesis import Hypothesis
+from .centring import edge_terms, off_the_edges
 from .comparison import quantity_table
 
 # The gain in χ² at which a fit ends. Shifts are differenced, so they need far more than their errors would suggest:
 # these leave 0.003σ, or 0.03σ where the theory code's noise allows no better.
 _SMOOTH_GAIN, _NOISY_GAIN = 1e-5, 1e-3
 _MOST_ITERATIONS = 40  # room to slide along a curved degeneracy; a fit that needs more counts as unconverged
-_OFF_THE_EDGE = 1e-4  # of a prior's width: a centred fit's objective is infinite on the edge itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +55,6 @@ class Caused(NamedTuple):
     shift: Array
     left: float
     fit: Array
-
-
-def _edge_terms(prior: Prior, points: Array) -> Array:
-    """Residuals whose squares are −2 ln 4u(1 − u), u being the place in a flat prior: the mode is that of logit u."""
-    boxed = prior.is_flat & np.isfinite(prior.upper - prior.lower)
-    u = np.clip((points - prior.lower)[:, boxed] / (prior.upper - prior.lower)[boxed], 1e-9, 1 - 1e-9)
-    return np.sign(u - 0.5) * np.sqrt(-2 * np.log1p(-((2 * u - 1) ** 2)))
 
 
 class Shifter:
@@ -108,7 +101,7 @@ class Shifter:
 
         def residuals(points: Array) -> Array:
             misfit = self._assumed_model(points) - data
-            return np.hstack([misfit, _edge_terms(self._prior, points)]) if centred else misfit
+            return np.hstack([misfit, edge_terms(self._prior, points)]) if centred else misfit
 
         return Objective(residuals, self._prior, noisy=self.frame.assumed.extended.is_noisy)
 
@@ -116,8 +109,7 @@ class Shifter:
         """The fit to a whitened vector, and its compared parameters."""
         objective = self.objective(data, centred=self.frame.centred)
         if self.frame.centred:
-            margin = _OFF_THE_EDGE * self._prior.width
-            start = np.clip(start, self._prior.lower + margin, self._prior.upper - margin)
+            start = off_the_edges(self._prior, start)
         minimum = minimise(
             objective,
             start,

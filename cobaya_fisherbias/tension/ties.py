@@ -12,11 +12,12 @@ from ..inference.least_squares import Objective
 from ..inference.prior import Prior
 from ..model import Model
 from ..systematics.hypothesis import Hypothesis
+from .centring import edge_terms
 from .shifts import Frame
 
 PIN = 0.01  # a pinned derived parameter is held to this share of its error
 # Taking a shared prior out can leave the reference with no information in some direction. This share stays.
-_RESIDUAL_PRECISION = 1e-3
+RESIDUAL_PRECISION = 1e-3
 
 
 def root_precision(precision: Array) -> Array:
@@ -28,18 +29,27 @@ def root_precision(precision: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Tie:
-    """The reference as it acts on our fit: a Gaussian in the compared parameters, and `prior` with any pinned."""
+    """The reference as it acts on our fit: a Gaussian in the compared parameters, and `prior` with any pinned.
+
+    Fits under a tie that is `centred` avoid the edges of flat priors.
+    """
 
     centre: Array
     root: Array
     prior: Prior
+    centred: bool = False
+
+    def untied(self, prior: Prior) -> Tie:
+        """The fit of our data alone, under this `prior`."""
+        return replace(self, root=0 * self.root, prior=prior)
 
     def objective(self, frame: Frame, hypothesis: Hypothesis, data: Array, amplitudes: Prior) -> Objective:
         """Q over θ and the amplitudes, for the whitened `data`."""
 
         def residuals(points: Array) -> Array:
             white, compared = frame.compared(points, hypothesis)
-            return np.hstack([white - data, (compared - self.centre) @ self.root])
+            edges = edge_terms(self.prior, points[:, : len(self.prior.names)]) if self.centred else points[:, :0]
+            return np.hstack([white - data, (compared - self.centre) @ self.root, edges])
 
         return Objective(
             residuals, self.prior.extended(amplitudes), hypothesis.costs, noisy=hypothesis.extended.is_noisy
@@ -56,19 +66,28 @@ def tie_to_fiducial(model: Model, names: Sequence[str], centre: Array, own_covar
     return Tie(centre, np.diag(derived / (PIN * np.sqrt(own_covariance.diagonal()))), held)
 
 
+def _gaussians(prior: Prior) -> dict[str, tuple[float, float]]:
+    return {name: (mean, sigma) for name, mean, sigma in zip(prior.names, prior.mean, prior.sigma, strict=True)}
+
+
+def shared_priors(prior: Prior, names: Sequence[str], reference: Posterior) -> Array:
+    """The mask of the `names` on which both analyses have the same Gaussian prior."""
+    ours = _gaussians(prior)
+    return np.array([name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name]) for name in names])
+
+
 def tie_to_posterior(prior: Prior, names: Sequence[str], reference: Posterior) -> Tie:
     """Another experiment's Gaussian in the compared `names`.
 
     A Gaussian prior that both analyses use is in ours already, so it is taken out of theirs.
     """
     centre, covariance = reference.marginal(names)
-    ours = {name: (mean, sigma) for name, mean, sigma in zip(prior.names, prior.mean, prior.sigma, strict=True)}
-    shared = np.array([name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name]) for name in names])
+    ours, shared = _gaussians(prior), shared_priors(prior, names, reference)
     precision, pull = inverse(covariance), np.zeros(len(names))
     for index in np.flatnonzero(shared).tolist():
         mean, sigma = ours[names[index]]
         precision[index, index] -= sigma**-2
         pull[index] = (centre[index] - mean) / sigma**2
     root = root_precision(precision)
-    moved = np.linalg.solve(root @ root.T + _RESIDUAL_PRECISION * inverse(covariance), pull) if shared.any() else 0
+    moved = np.linalg.solve(root @ root.T + RESIDUAL_PRECISION * inverse(covariance), pull) if shared.any() else 0
     return Tie(centre + moved, root, prior)

@@ -80,7 +80,7 @@ def _for_shift(trainer: _Trainer, sides: Sides) -> Start:
     anchor = anchor_of(seen, clean, None, trainer.fit)
     trainer.settle(*clean_fit(model, anchor))
     # The parameters that are not compared, and a posterior's mean, depend on the whole posterior.
-    if seen.frame.centred or len(names) < model.is_cosmological.sum():
+    if (seen.frame.centred and not sides.by_posteriors) or len(names) < model.is_cosmological.sum():
         for place in (point, anchor):
             trainer.surround(*clean_fit(model, place))
     return Start(names, anchor, point)

@@ -3,11 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .candidate import TENSION_THRESHOLD
 from .problems import Problem, ShiftProblem
-from .result import TENSION_THRESHOLD
 
 IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit: the usual line for evidence against something
 _REAL_HELP = 1.0  # in σ: best fits and posteriors give tensions that differ by about this, so less is no help
+# A candidate eases a tension if freeing it makes the two sides' agreement more probable by this much in ln R, or lowers
+# their tension by this many σ. A wide prior does only the second. Less lies within what the choice of measure changes.
+_RELIEF, _LOWERED = 0.5, 0.5
+# In ln R, strong on Jeffreys's scale. Less, with a tension that remains when the candidate is freed, means that an
+# unlikely value has only taken the place of an unlikely shift.
+_STRONG_RELIEF = 2.5
+_FAVOURED = 1.0  # in ln B: the least that Jeffreys's scale finds worth a mention
 _WORTH_A_REMARK = 2.0  # σ from the prior: a value outside its 95% range is plausible, but the reader should know
 
 
@@ -20,11 +27,20 @@ def verdict(problem: Problem, numbers: Mapping[str, Any], near_prior: float | No
     # Past the edge of its range a value has no error, so a small distance from the prior does not vouch for it.
     if status == "explains" and numbers["limits"] and (near_prior or 0) >= TENSION_THRESHOLD:
         return "implausible", f"Implausible: needs the edge of its range. Near its prior it leaves {near_prior:.1f}σ."
-    if numbers["limits"]:
-        words += " The value is at the edge of the range searched."
-    if numbers["second_value"]:
-        words += " A second value fits about as well."
-    return status, words
+    return status, words + _remarks(numbers)
+
+
+def _remarks(numbers: Mapping[str, Any]) -> str:
+    at_edge = " The value is at the edge of the range searched." * bool(numbers["limits"])
+    return at_edge + " A second value fits about as well." * bool(numbers["second_value"])
+
+
+def _would_be_noticed(problem: Problem, numbers: Mapping[str, Any]) -> str:
+    """With the data at hand a misfit is part of the evidence. Without them, it is what its authors would have seen."""
+    points = len(problem.frame.assumed.model.data)
+    if isinstance(problem, ShiftProblem) and points and numbers["chi2_left"] > IMPLAUSIBLE * (2 * points) ** 0.5:
+        return f"Gives the shift, but would have been noticed: Δχ² = {numbers['chi2_left']:.0f} in the fit."
+    return ""
 
 
 def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
@@ -39,10 +55,66 @@ def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
         return "noticed", f"Removes the shift only by fitting the data worse, which counts as {misfit:.1f}σ."
     if distance > IMPLAUSIBLE:
         return "implausible", f"Implausible: needs a value {distance:.1f}σ from its prior."
-    # With the data at hand a misfit is part of the evidence. Without them, it is what its authors would have seen.
-    points = len(problem.frame.assumed.model.data)
-    if isinstance(problem, ShiftProblem) and points and numbers["chi2_left"] > IMPLAUSIBLE * (2 * points) ** 0.5:
-        return "noticed", f"Gives the shift, but would have been noticed: Δχ² = {numbers['chi2_left']:.0f} in the fit."
+    if words := _would_be_noticed(problem, numbers):
+        return "noticed", words
     return "explains", "Could explain it" + (
         f", at {distance:.1f}σ from its prior." if distance > _WORTH_A_REMARK else "."
     )
+
+
+def posterior_verdict(problem: Problem, tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
+    """`verdict` for the `numbers` that posteriors give, against a `tension` in σ."""
+    status, words = _weigh(tension, numbers)
+    if status in ("explains", "partial") and (noticed := _would_be_noticed(problem, numbers)):
+        return "noticed", noticed + _remarks(numbers)
+    borderline = " The verdict is borderline." * is_borderline(tension, numbers)
+    return status, words + _remarks(numbers) + borderline
+
+
+def is_borderline(tension: float, numbers: Mapping[str, Any]) -> bool:
+    """Whether one Monte Carlo error, for or against the candidate, would give it another rank."""
+    errors = {name: error for name, error in numbers["monte_carlo"].items() if name != "value"}
+    against = {name: -error if name == "relief" else error for name, error in errors.items()}
+    moved = ({**numbers, **{name: numbers[name] + sign * step for name, step in against.items()}} for sign in (-1, 1))
+    return len({rank_of(_weigh(tension, each)[0]) for each in moved}) > 1
+
+
+def rank_of(status: str) -> int:
+    """0 for a candidate that explains the tension, 1 for one that helps, and 2 for the others."""
+    return {"explains": 0, "partial": 1}.get(status, 2)
+
+
+def _weigh(tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
+    if tension < TENSION_THRESHOLD:
+        return "not_needed", "Not needed: there is no tension."
+    left, freed = numbers["tension_left_sigma"], numbers.get("tension_marginalised_sigma")
+    status, obstacle = _obstacle(numbers)
+    eases = left < tension - _REAL_HELP if freed is None else numbers["relief"] > _RELIEF or freed < tension - _LOWERED
+    if status == "explains" and (freed is None or freed < TENSION_THRESHOLD or numbers["relief"] > _STRONG_RELIEF):
+        words, distance = "Could explain it", numbers.get("prior_distance_sigma", 0.0)
+        words += f", at {distance:.1f}σ from its prior." if distance > _WORTH_A_REMARK else "."
+        remains = freed is not None and freed >= TENSION_THRESHOLD
+        return status, words + (f" Freed under that prior, it still leaves {freed:.1f}σ." if remains else "")
+    if eases:
+        lowered = f"Helps: freed, it lowers the tension to {freed:.1f}σ." if freed is not None else "Helps."
+        return "partial", f"{lowered} But it {obstacle}."
+    if numbers.get("ln_evidence_data", 0.0) > _FAVOURED:
+        return "fails", f"Improves the fit to the data (ln B = {numbers['ln_evidence_data']:.1f}), but not the tension."
+    if status == "explains":
+        return "fails", f"Does not ease it: freed under its prior, it leaves {freed:.1f}σ."
+    return status, f"{'Implausible' if status == 'implausible' else 'Cannot explain it'}: it {obstacle}."
+
+
+def _obstacle(numbers: Mapping[str, Any]) -> tuple[str, str]:
+    """The status that the value needed deserves by itself, and what may keep the candidate from explaining."""
+    left, freed = numbers["tension_left_sigma"], numbers.get("tension_marginalised_sigma", 0.0)
+    if left >= TENSION_THRESHOLD:
+        return "fails", f"leaves {left:.1f}σ at the value that suits both sides best"
+    if (distance := numbers.get("prior_distance_sigma", 0.0)) > IMPLAUSIBLE:
+        return "implausible", f"needs a value {distance:.1f}σ from its prior"
+    if (misfit := numbers["tension_with_misfit_sigma"]) >= TENSION_THRESHOLD:
+        return "noticed", f"removes the shift only by fitting the data worse, which counts as {misfit:.1f}σ"
+    # Such a value has no error of its own, so a small distance from the prior does not vouch for it.
+    if freed >= TENSION_THRESHOLD and (numbers["limits"] or numbers["uses_prior"]):
+        return "implausible", "needs the edge of its range" if numbers["limits"] else "needs more than its prior allows"
+    return "explains", f"removes it only at {distance:.1f}σ from its prior, which is about as unlikely as the tension"

@@ -22,10 +22,10 @@ from ..surrogate.emulation import Emulation
 from ..systematics.choosing import choose_systematics
 from ..systematics.emulating import emulation_for
 from ..systematics.hypothesis import Hypothesis
+from ..tension.candidate import UNANSWERED
 from ..tension.comparison import compared_by_default
 from ..tension.explaining import explanation
 from ..tension.problems import Sides
-from ..tension.result import UNANSWERED
 from .result import Validation
 from .scan import scan_linearity
 

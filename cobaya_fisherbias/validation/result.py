@@ -35,7 +35,7 @@ class Validation(Result):
     fit: Fit
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Validation":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Validation:
         return cls(**{**saved, "forecast": Forecast.from_dict(saved["forecast"]), "fit": Fit.from_dict(saved["fit"])})
 
     def to_getdist(self) -> Any:

@@ -1,0 +1,146 @@
+"""A posterior that differs little from one that is mapped already: its map, moved, serves as the proposal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import entr, softmax
+from scipy.stats import qmc
+
+from ..arrays import Array
+from .adaptation import refitted, thinned
+from .draws import Draws, Recording, Sample, Trailing
+from .gaussian import draw_between, inverse
+from .importance import NARROWEST
+from .least_squares import Minimum, Objective, laplace, unrolled
+from .mixture import Mixture
+from .prior import Prior
+from .proposal import effective_size, weighted_moments
+from .transport import Transport
+
+_WIDER = 1.15  # the further parameters' first draws, against Laplace's errors, which may be too small
+_TO_FIT = 2000  # points of each moved part
+_LEAST_ROUND, _MOST_ROUND = 512, 4096  # points; powers of 2, as quasi-random ones need
+_MOST_POINTS = 100  # for each effective one that is wanted
+# A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
+# of its own sampling errors too.
+_SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
+_WORTH_A_TRIAL = 4  # least rounds that must still lie ahead
+_MORE_KNOWN = 2  # the factor by which the effective points grow from one change to the next
+# In effective points. With fewer than the first a proposal is far off, and is refitted to weights tempered up to
+# the second. Otherwise a refit takes the third for each leading parameter of each part.
+_LOST, _TEMPERED, _FOR_EACH_PARAMETER = 10, 150, 10
+
+
+def moved_map(base: Mixture, origin: Array, minima: Sequence[Minimum], prior: Prior, seed: int) -> Mixture:
+    """The map `base`, moved as its central fit `origin` is moved to each of the `minima`.
+
+    Those may have further parameters after the base's own. They lead the new map, and the others follow them as in the
+    Gaussian around each minimum. `prior` is that of all.
+    """
+    generator, size, parts, shares = np.random.default_rng(seed), len(origin), [], []
+    gaussians = [laplace(each, prior) for each in minima]
+    ln_masses = [np.linalg.slogdet(c)[1] / 2 - each.value / 2 for each, (_, c) in zip(minima, gaussians, strict=True)]
+    # A Gaussian can misjudge a mode's mass by far, so the shares start nearer to even.
+    for (mean, covariance), mass in zip(gaussians, softmax(np.array(ln_masses) / 2) + 0.1, strict=True):
+        precision = inverse(covariance[size:, size:])
+        response = covariance[:size, size:] @ precision
+        ends = np.array([prior.lower, prior.upper])[:, size:]
+        low, high = ends - mean[size:]
+        for part, share in zip(base.parts, base.shares, strict=True):
+            points, weights = thinned(part.arrays["points"], part.arrays["weights"], _TO_FIT)
+            pulls, unit = np.zeros((len(points), len(precision))), generator.random((len(points), len(precision)))
+            offsets = draw_between(precision / _WIDER**2, pulls, pulls[0], low, high, unit)[0]
+            moved = part.moved(points, origin, mean[:size], offsets @ response.T)
+            parts.append(_extended(part, np.hstack([moved, mean[size:] + offsets]), weights, ends))
+            shares.append(share * mass)
+    return Mixture(parts, np.array(shares))
+
+
+def _extended(part: Transport, points: Array, weights: Array, ends: Array) -> Transport:
+    """A part fitted to points that have further parameters, with the bounds `ends` (2, further)."""
+    further = np.arange(len(part.lower), points.shape[1])
+    changed = {
+        "lower": np.append(part.lower, ends[0]),
+        "upper": np.append(part.upper, ends[1]),
+        "ends": np.hstack([part.ends, ends]),
+        "order": np.append(further, part.order),
+    }
+    if "starts" in part.arrays:
+        changed["starts"] = np.append(part.arrays["starts"], np.full(len(further), np.nan))
+    return part.refitted(points, weights, **changed)
+
+
+class Follower:
+    """Quasi-random importance sampling of an objective, from a `proposal` that is changed only where it proves off.
+
+    A map that is fitted to a few hundred points can be worse than the one that drew them, so each gets a trial, and the
+    closest goes on.
+    """
+
+    def __init__(
+        self, objective: Objective, recording: Recording | None, proposal: Mixture, trailing: Trailing, seed: int
+    ):
+        first, wrap = proposal.parts[0], objective.prior.wrap
+        with np.errstate(invalid="ignore"):  # only the middle of a periodic parameter counts
+            objective = unrolled(objective, (first.lower + first.upper) / 2)
+        self._draws = Draws(objective, trailing, (lambda points: recording(wrap(points))) if recording else None)
+        self.proposal, self._generator = proposal, np.random.default_rng(seed)
+        self._waiting, self._known_at_change = [proposal], 0.0
+        self._closeness: dict[Mixture, list[float]] = {}
+
+    def sample(self, effective: float) -> Sample:
+        """At least `effective` points, those of earlier calls included; fewer only if the posterior defies the map."""
+        draws = self._draws
+        while len(draws) < _MOST_POINTS * effective:
+            if self._waiting:
+                self._draw(self._waiting.pop(), _LEAST_ROUND)
+            elif (known := draws.sample().effective) < effective:
+                needed = min((effective / known - 1) * len(draws), len(draws), _MOST_ROUND)
+                self._draw(self.proposal, max(_LEAST_ROUND, 1 << int(np.log2(max(needed, 1)))))
+            else:
+                break
+            if not self._waiting:
+                self._consider_changes(effective)
+        return draws.sample()
+
+    def _draw(self, proposal: Mixture, size: int) -> None:
+        unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size)
+        weights = self._draws.add(proposal, unit, NARROWEST)
+        # The weights' perplexity scatters far less than their effective size does.
+        self._closeness.setdefault(proposal, []).append(float(np.exp(entr(weights).sum()) / size))
+        self.proposal = max(self._closeness, key=lambda each: np.mean(self._closeness[each]))
+
+    def _consider_changes(self, effective: float) -> None:
+        """Put a better proposal up for trial, if this one is off or slow and more is known than at the last change."""
+        points, weights = self._draws.for_refit()
+        known, is_off = effective_size(weights), _misses(self.proposal, points, weights)
+        is_slow = (effective / known - 1) * len(points) > _WORTH_A_TRIAL * _LEAST_ROUND
+        is_lost = known < _LOST
+        if not is_lost and not ((is_off or is_slow) and known > _MORE_KNOWN * self._known_at_change):
+            return
+        self._known_at_change = known
+        if is_lost or known > _FOR_EACH_PARAMETER * len(self.proposal.parts[0].order) * len(self.proposal.parts):
+            self._waiting.append(refitted(self.proposal, points, weights, _TEMPERED, prune=False, reorder=False))
+        else:
+            self._waiting.append(_recentred(self.proposal, points, weights))
+
+
+def _misses(proposal: Mixture, points: Array, weights: Array) -> bool:
+    """Whether the weighted points lie beside those that the proposal was made for, or spread further."""
+    leading, noise = proposal.parts[0].order, _SAMPLING_ERRORS / np.sqrt(effective_size(weights))
+    centre, width = (each[leading] for each in proposal.moments())
+    mean, covariance = weighted_moments(points[:, leading], weights)
+    is_shifted = np.abs(mean - centre) > max(_SHIFTED, noise) * width
+    return bool(is_shifted.any() or np.any(np.sqrt(covariance.diagonal()) > (1 + max(_GROWN, noise)) * width))
+
+
+def _recentred(proposal: Mixture, points: Array, weights: Array) -> Mixture:
+    """The proposal with the weighted points' shares of its parts, and with their trailing parameters' modes.
+
+    That keeps what the parts know of the posterior's shape, which so few points could not show again.
+    """
+    memberships = proposal.memberships(points)
+    masses, parts = memberships @ weights, []
+    for part, membership in zip(proposal.parts, memberships, strict=True):
+        parts.append(part.with_modes(points, membership * np.sqrt(weights)))
+    return Mixture(parts, masses / masses.sum() + 0.3 * proposal.shares)

@@ -1,0 +1,208 @@
+"""The two posteriors without a systematic: of the input's own data, and of those together with the reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..formats.posteriors import Posterior
+from ..inference.draws import Recording, Sample, Trailing
+from ..inference.following import Follower, moved_map
+from ..inference.gaussian import inverse
+from ..inference.gaussian_mixture import GaussianMixture
+from ..inference.importance import ImportanceSampler
+from ..inference.least_squares import Minimum, Objective, laplace, minimise
+from ..inference.mixture import Mixture
+from ..inference.modes import find_modes, landmarks_among
+from ..inference.prior import Prior
+from ..inference.proposal import weighted_moments
+from ..inference.tension_measures import gaussian_shift, mean_chi2, parameter_shift_error, suspiciousness
+from ..model import Model
+from ..starts import least_starts
+from ..surrogate.emulation import Emulation
+from ..surrogate.training import MAPPED, train_on
+from ..systematics.emulating import span_systematics
+from ..systematics.hypothesis import Hypothesis
+from .centring import off_the_edges
+from .densities import Measured, Side, Tension, as_residuals, ln_bound, pooled_effective, shift_between
+from .from_data import problem_from_data
+from .problems import DataProblem, Sides, Start
+from .ties import RESIDUAL_PRECISION, root_precision, shared_priors
+
+# Effective samples of the data alone, which give means to 0.02σ, and of the joint posterior, which gives one evidence.
+_OWN, _JOINT = 2000, 1000
+_TOLERANCE = 0.1  # the surrogate's rms error in χ², which moves a tension of 2σ by under 0.03σ
+_MOST_RUNS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The posterior of the `problem`'s data, times the `reference` density if it has one."""
+
+    problem: DataProblem
+    reference: GaussianMixture | None
+
+    def recording(self, hypothesis: Hypothesis) -> Recording:
+        """Its residuals under a hypothesis, and the compared parameters."""
+
+        def recorded(points: Array) -> tuple[Array, Array]:
+            white, compared = self.problem.frame.compared(points, hypothesis)
+            tied = as_residuals(self.reference, compared) if self.reference else 0 * compared
+            return np.hstack([white - self.problem.data, tied]), compared
+
+        return recorded
+
+    def objective(self, hypothesis: Hypothesis, amplitudes: Prior) -> Objective:
+        """Q over the sampled parameters and the `amplitudes`."""
+        recorded, prior = self.recording(hypothesis), hypothesis.model.prior.extended(amplitudes)
+        return Objective(lambda points: recorded(points)[0], prior, hypothesis.costs)
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """A `target` without any systematic: its `map`, and a `sample` of it.
+
+    The fits of `centred` say how a systematic moves it, from the `origin` of their own.
+    """
+
+    target: Target
+    map: Mixture
+    trailing: Trailing
+    sample: Sample
+    centred: DataProblem
+    origin: Array
+
+    def follower(self, objective: Objective, recording: Recording, minima: Sequence[Minimum], seed: int) -> Follower:
+        """A sampler of another objective, to whose `minima` the centred fit has moved."""
+        proposal = moved_map(self.map, self.origin, landmarks_among(objective.prior, minima), objective.prior, seed)
+        return Follower(objective, recording, proposal, self.trailing, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnPosteriors:
+    """The posterior of the data `alone`, the `joint` one, their best fits' `problem`, and the `tension`."""
+
+    alone: Base
+    joint: Base
+    problem: DataProblem
+    tension: Tension
+
+
+def ln_integral(sample: Sample) -> Measured:
+    """ln ∫ exp(−Q/2)."""
+    return Measured(sample.ln_integral, sample.ln_integral_error)
+
+
+def ln_at_zero(joint: Measured, alone: Measured, reference: Side) -> Measured:
+    """ln P(Δθ = 0), which is the mean of the reference's density over our posterior, from two `ln_integral`s."""
+    return joint.minus(alone).minus(Measured(-ln_bound(reference.density), 0))
+
+
+def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) -> OwnPosteriors:
+    """Find the modes of both, map them, train the surrogate on them, and sample them."""
+    assert sides.reference is not None
+    model, generator = emulation.on_surrogate(emulation.model), np.random.default_rng(seed)
+    starts, of_data = least_starts(model, for_posterior=True), model.objective()
+    own = find_modes(of_data, minimise(of_data, model.centre if start.observed is None else start.observed), starts)
+    problem = problem_from_data(model, sides, replace(start, observed=own.minima[0].x, has_tried_modes=True))
+    reference = _reference(model, problem, sides.reference)
+    together = _joint_minima(problem, reference.density, starts)
+    targets, assumed = (Target(problem, None), Target(problem, reference.density)), problem.frame.assumed
+    alone = [
+        _with_rows(each, len(problem.shift)) for each in landmarks_among(model.prior, [problem.own, *own.landmarks])
+    ]
+    samplers = [
+        ImportanceSampler(target.objective(assumed, assumed.search), minima, model.is_cosmological, generator)
+        for target, minima in zip(targets, (alone, together), strict=True)
+    ]
+    if emulation.active:
+        train_on(emulation, samplers, _TOLERANCE, _MOST_RUNS, generator)
+        span_systematics(emulation, together[0].x)
+    for sampler in () if emulation.active else samplers:
+        sampler.sample(MAPPED)
+    problem = problem_from_data(model, sides, replace(problem.start, reference=together[0].x))
+    own_base, joint_base = (
+        _base(replace(target, problem=problem), sampler, effective, seed)
+        for target, sampler, effective in zip(targets, samplers, (_OWN, _JOINT), strict=True)
+    )
+    return OwnPosteriors(
+        own_base, joint_base, problem, _tension(problem, own_base.sample, joint_base.sample, reference)
+    )
+
+
+def _with_rows(minimum: Minimum, count: int) -> Minimum:
+    """A minimum of the data alone, with the reference's residuals as further ones that are always 0."""
+    return replace(minimum, jacobian=np.pad(minimum.jacobian, [(0, count), (0, 0)]))
+
+
+def _reference(model: Model, problem: DataProblem, given: Posterior) -> Side:
+    """The reference's likelihood. Without a prior that ours holds already, it is the Gaussian of the tie."""
+    side, tie = Side.of(given, problem.frame.names), problem.tie
+    if not shared_priors(model.prior, problem.frame.names, given).any():
+        return side
+    precision = tie.root @ tie.root.T + RESIDUAL_PRECISION * inverse(problem.reference_covariance)
+    return Side(GaussianMixture.single(tie.centre, inverse(precision)), side.effective)
+
+
+def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int) -> list[Minimum]:
+    """Where the joint posterior has its modes: those with the reference as one Gaussian, and with each of its own."""
+    assumed = problem.frame.assumed
+
+    def tied_to(centre: Array, root: Array) -> Objective:
+        return replace(problem.tie, centre=centre, root=root).objective(
+            problem.frame, assumed, problem.data, assumed.search
+        )
+
+    found = find_modes(tied_to(problem.tie.centre, problem.tie.root), problem.joint, starts).landmarks
+    if len(reference.weights) == 1:
+        return found
+    exact = Target(problem, reference).objective(assumed, assumed.search)
+    for mean, covariance in zip(reference.means, reference.covariances, strict=True):
+        found.append(minimise(tied_to(mean, root_precision(inverse(covariance))), problem.joint.x))
+    values = exact.evaluate(np.array([each.x for each in found]))[1]
+    return landmarks_among(exact.prior, [replace(each, value=q) for each, q in zip(found, values, strict=True)])
+
+
+def _base(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> Base:
+    problem, assumed, prior = target.problem, target.problem.frame.assumed, target.problem.tie.prior
+    objective = target.objective(assumed, assumed.search)
+    follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, seed)
+    sample = follower.sample(effective)
+    tie = replace(problem.tie if target.reference else problem.tie.untied(prior), centred=True)
+    largest = follower.proposal.parts[follower.proposal.shares.argmax()].arrays
+    start = off_the_edges(prior, prior.wrap(np.average(largest["points"], axis=0, weights=largest["weights"])))
+    centred = tie.objective(problem.frame, assumed, problem.data, assumed.search)
+    is_possible = np.isfinite(centred.evaluate(start[None])[1][0])
+    fit = minimise(centred, start if is_possible else prior.wrap(sample.points[sample.costs.argmin()]))
+    centred_problem = replace(problem, tie=tie, joint=fit, before=fit.value)
+    return Base(target, follower.proposal, sampler.trailing, sample, centred_problem, laplace(fit, prior)[0])
+
+
+def _tension(problem: DataProblem, alone: Sample, joint: Sample, reference: Side) -> Tension:
+    prior, names = problem.tie.prior, tuple(problem.frame.names)
+    observed, is_felt = Side.of_samples(alone.records, alone.weights), alone.weights > 0
+    gaussian = gaussian_shift(*observed.density.minus(reference.density).moments())
+    own_part = mean_chi2(reference.density, reference.density) + 2 * ln_bound(reference.density)
+    gap = _mean_chi2(joint, prior).minus(_mean_chi2(alone, prior)).minus(Measured(own_part, 0))
+    low, suspicious, high = (suspiciousness(gap.value + sign * gap.error, problem.dof) for sign in (-1, 0, 1))
+    measures = {
+        "parameter_shift": shift_between(
+            observed, reference, ln_at_zero(ln_integral(joint), ln_integral(alone), reference)
+        ),
+        "gaussian": Measured(gaussian, parameter_shift_error(gaussian, pooled_effective(observed, reference))),
+        "best_fit": Measured(problem.tension, 0.0),
+        "suspiciousness": Measured(suspicious, (high - low) / 2),
+    }
+    points, weights = alone.records[is_felt], alone.weights[is_felt]
+    moments = weighted_moments(points, weights)
+    shown = Posterior("posterior", names, *moments, {}, frozenset(names), samples=points, weights=weights)
+    return Tension(measures, observed, reference, shown)
+
+
+def _mean_chi2(sample: Sample, prior: Prior) -> Measured:
+    """⟨−2 ln L⟩, without the prior."""
+    is_felt = sample.weights > 0
+    weights, chi2 = sample.weights[is_felt], sample.costs[is_felt] - prior.cost(prior.wrap(sample.points[is_felt]))
+    mean = weights @ chi2
+    return Measured(float(mean), float(np.linalg.norm(weights * (chi2 - mean))))

@@ -1,0 +1,291 @@
+"""`explain` against another experiment, on posteriors whose answers are known in closed form or by brute force."""
+
+import json
+
+import numpy as np
+import pytest
+from getdist import MCSamples
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.ndimage import gaussian_filter
+from support import flat, quick, toy
+
+import cobaya_fisherbias as fb
+import yaml
+from cobaya_fisherbias import FisherBiasError, Systematic
+from cobaya_fisherbias.inference.gaussian_mixture import GaussianMixture, fit_mixture
+from cobaya_fisherbias.inference.marginals import marginal
+from cobaya_fisherbias.inference.tension_measures import measures_of_densities, parameter_shift
+from cobaya_fisherbias.output.summaries import read_posterior
+
+MEASURES = ("parameter_shift", "gaussian", "best_fit", "suspiciousness")
+# Rows of the data: a and b are measured, and the last two see only the candidates.
+DESIGN = np.array([[1, 0.5, 1, 0, 0.8], [0, 1, 0, 0, 0], [0, 0, 0.3, 0, 0], [0, 0, 0, 1, 0]])
+NAMES = ("a", "b", "psi", "misfit", "other")
+OWN = np.linalg.inv(DESIGN[:, :2].T @ DESIGN[:, :2])
+
+
+def linear(data):
+    def model(a, b, psi, misfit, other):
+        return DESIGN @ [a, b, psi, misfit, other]
+
+    return toy(model, data, {"a": flat(0, 300), "b": flat(0, 300), "psi": 0, "misfit": 0, "other": 0})
+
+
+def as_sigma(chi2, dof):
+    return stats.norm.isf(stats.chi2.sf(chi2, dof) / 2)
+
+
+def chain(mean, covariance, names, size=20000):
+    """Samples with exactly these moments."""
+    unit = np.random.default_rng(0).normal(size=(size, len(mean)))
+    unit = (unit - unit.mean(axis=0)) @ np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(unit.T, ddof=0)))).T
+    return MCSamples(samples=mean + unit @ np.linalg.cholesky(covariance).T, names=list(names), sampler="nested")
+
+
+@pytest.mark.parametrize("sigma", [0.5, 2, 3.5, 8])
+@pytest.mark.parametrize("size", [1, 2])
+def test_all_four_measures_of_gaussians_equal_the_closed_form(sigma, size):
+    names, errors = NAMES[:size], np.array([0.6, 0.3])[:size]
+    both, direction = OWN[:size, :size] + np.diag(errors**2), np.array([1.0, -0.4])[:size]
+    chi2 = stats.chi2.isf(2 * stats.norm.sf(sigma), size)
+    means = direction * np.sqrt(chi2 / (direction @ np.linalg.solve(both, direction)))
+    reference = {name: pair for name, *pair in zip(names, means, errors, strict=True)}
+    for observed in (None, chain(np.zeros(2), OWN, "ab")):
+        found = fb.explain(linear(np.zeros(4)), observed=observed, reference=reference, on=names, systematic="a")
+        assert dict(found.tension) == pytest.approx(dict.fromkeys(MEASURES, sigma), abs=0.03)
+        assert found.tension_sigma == found.tension["parameter_shift"]
+        assert not found.disagreements
+
+
+def ln_evidence(data, reference, priors):
+    """That of the linear model under flat a and b, by the Gaussian of the data and the reference together."""
+    design, noise = DESIGN, np.ones(4)
+    if reference:
+        design, data, noise = (
+            np.vstack([design, np.eye(5)[0]]),
+            np.append(data, reference[0]),
+            np.append(noise, reference[1]),
+        )
+    sigma = np.array([1e3, 1e3, *(priors.get(name, 0) for name in NAMES[2:])])
+    return stats.multivariate_normal.logpdf(data, None, np.diag(noise**2) + (design * sigma**2) @ design.T)
+
+
+@pytest.fixture(scope="module")
+def three_candidates():
+    data, reference, priors = np.array([4.0, 0, 0.6, 5]), (0.0, 0.5), {"psi": 2.5, "misfit": 3.0, "other": 0.9}
+    own = [Systematic(name, parameters=name, sigma=sigma, family=name) for name, sigma in priors.items()]
+    return data, reference, priors, fb.explain(linear(data), reference={"a": reference}, on=["a"], candidates=own)
+
+
+@pytest.mark.parametrize("name", NAMES[2:])
+def test_every_number_of_a_linear_candidate_equals_the_closed_form(three_candidates, name):
+    data, reference, priors, result = three_candidates
+    found, columns = result[name], [0, 1, NAMES.index(name)]
+    design = DESIGN[:, columns]
+
+    def posterior(tied, prior):
+        covariance = np.linalg.inv(design.T @ design + np.diag([tied / reference[1] ** 2, 0, prior]))
+        return covariance @ design.T @ data, covariance
+
+    (mean, covariance), (freed, freed_covariance) = posterior(1, 0), posterior(0, priors[name] ** -2)
+    value, error = mean[2], covariance[2, 2] ** 0.5
+    assert found.value[name] == pytest.approx(value, abs=0.05 * error)
+    assert found.error[name] == pytest.approx(error, rel=0.04)
+    assert found.prior_distance_sigma == pytest.approx(abs(value) / np.hypot(error, priors[name]), abs=0.05)
+    fixed = (OWN @ DESIGN[:, :2].T @ (data - design[:, 2] * value))[0]
+    assert found.tension_left_sigma == pytest.approx(abs(fixed) / np.sqrt(OWN[0, 0] + 0.25), abs=0.07)
+    assert found.tension_marginalised_sigma == pytest.approx(
+        freed[0] / np.sqrt(freed_covariance[0, 0] + 0.25), abs=0.07
+    )
+    both, alone = (ln_evidence(data, r, {name: priors[name]}) - ln_evidence(data, r, {}) for r in (reference, None))
+    assert (found.ln_evidence, found.ln_evidence_data) == pytest.approx((both, alone), abs=0.03)
+    assert found.relief == pytest.approx(both - alone, abs=0.03)
+    assert all(0 < found.monte_carlo[key] < 0.2 for key in ("tension_marginalised_sigma", "ln_evidence", "relief"))
+    assert found.track[-1] == pytest.approx([4 - fixed], abs=0.07)
+
+
+def test_a_better_fit_without_relief_comes_after_what_explains_and_what_helps(three_candidates):
+    found = three_candidates[-1]
+    assert [(each.name, each.status) for each in found.candidates] == [
+        ("psi", "explains"),
+        ("other", "partial"),
+        ("misfit", "fails"),
+    ]
+    assert found["misfit"].ln_evidence > found["psi"].ln_evidence
+    assert "not the tension" in found["misfit"].verdict
+    assert "best of 3 candidates" in found.headline()
+
+
+def test_a_pair_is_tried_where_none_suffices_alone():
+    own = [Systematic(n, parameters=n, sigma=sigma, family=n) for n, sigma in (("psi", 1.0), ("other", 1.2))]
+    settings = {"reference": {"a": (0, 0.5)}, "on": ["a"], "candidates": own}
+    found = fb.explain(linear([3.4, 0, 0.3, 0]), **settings)
+    assert found.candidates[0].name in ("psi+other", "other+psi")
+    assert [each.status for each in found.candidates] == ["explains", "partial", "partial"]
+    blind = fb.explain(linear([3.4, 0, 0.3, 0]), blind=True, **settings)
+    assert len(blind.candidates) == 2
+    assert not any(char.isdigit() for char in json.dumps([blind.to_dict()[key] for key in ("tension", "monte_carlo")]))
+
+
+def test_a_chain_as_the_observed_side_has_the_closed_form_too():
+    found = fb.explain(
+        linear(np.zeros(4)),
+        observed=chain(np.array([4.0, 0]), OWN, "ab"),
+        reference={"a": (0, 0.5)},
+        on=["a"],
+        systematic="other",
+        prior={"other": (0, 2)},
+    ).candidates[0]
+    variance = OWN[0, 0] + 0.25
+    assert (found.value["other"], found.error["other"]) == pytest.approx((5, variance**0.5 / 0.8), rel=0.02)
+    assert found.tension_marginalised_sigma == pytest.approx(4 / np.sqrt(variance + 1.6**2), abs=0.03)
+    expected = stats.norm.logpdf(4, 0, np.sqrt(variance + 1.6**2)) - stats.norm.logpdf(4, 0, variance**0.5)
+    assert (found.ln_evidence, found.relief, found.ln_evidence_data) == pytest.approx((expected, expected, 0), abs=0.02)
+    assert found.tension_left_sigma < 0.05
+
+
+def counted(density, cell):
+    """The tension from a density of the difference on a grid whose middle is zero."""
+    return stats.norm.isf(density[density < density[cell]].sum() / density.sum() / 2)
+
+
+def test_a_banana_has_the_tension_that_a_grid_gives():
+    info = toy(lambda a, b, psi: [a, 3 * (b - a**2 + psi)], [0, 0], {"a": flat(0, 6), "b": flat(10, 30), "psi": 0})
+    found = fb.explain(info, reference={"a": (0, 0.15), "b": (1.1, 0.15)}, on=["a", "b"], systematic="a")
+
+    a, b = np.meshgrid(np.linspace(-5, 5, 401), np.linspace(-3.9, 26.1, 1201), indexing="ij")
+    density = gaussian_filter(np.exp(-(a**2) / 2 - 4.5 * (b - a**2) ** 2), 0.15 / 0.025)
+    assert found.tension_sigma == pytest.approx(counted(density, (200, 200)), abs=0.15)
+    assert found.tension["gaussian"] < 0.2
+    assert "not Gaussian" in found.disagreements["gaussian"]
+    assert "means and covariances differs" in str(found)
+
+
+@pytest.mark.parametrize("is_data", [True, False])
+def test_a_reference_with_two_modes_is_not_taken_as_a_gaussian(is_data):
+    draws = np.random.default_rng(1).normal(size=30000) * 0.5 + np.repeat([-4.0, 4.0], 15000)
+    reference = MCSamples(samples=draws[:, None], names=["a"], sampler="nested")
+    observed = None if is_data else chain(np.zeros(2), OWN, "ab")
+    found = fb.explain(linear(np.zeros(4)), observed=observed, reference=reference, on=["a"], systematic="a")
+    x = np.linspace(-14, 14, 28001)
+    density = sum(stats.norm.pdf(x, centre, np.sqrt(OWN[0, 0] + 0.25)) for centre in (-4, 4))
+    assert found.tension_sigma == pytest.approx(counted(density, 14000), abs=0.15)
+    assert found.tension["gaussian"] < 0.1
+
+
+def test_an_amplitude_that_enters_squared_has_both_values():
+    info = toy(lambda a, psi: [a + psi**2, 0.1 * psi], [4, 0.02], {"a": flat(0, 100), "psi": 0})
+    found = fb.explain(info, reference={"a": (0, 0.1)}, systematic="psi", prior={"psi": (0, 2)}).candidates[0]
+    psi = np.linspace(-8, 8, 16001)
+    likelihood = stats.norm.pdf(4 - psi**2, 0, 1.01**0.5) * stats.norm.pdf(0.02 - 0.1 * psi)
+    expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(psi, 0, 2), psi) / likelihood[8000])
+    assert found.ln_evidence == pytest.approx(expected, abs=0.1)
+    assert sorted([found.value["psi"], found.second_value["psi"]]) == pytest.approx([-2, 2], abs=0.1)
+
+
+def test_the_reference_may_be_a_second_input(tmp_path):
+    other = {"likelihood": {"theirs": "lambda a: -0.5 * ((a - 3) / 0.5) ** 2"}, "params": {"a": flat(0, 20)}}
+    (path := tmp_path / "theirs.yaml").write_text(yaml.safe_dump(other))
+    found = fb.explain(linear(np.zeros(4)), reference=path, on=["a"], systematic="a")
+    assert found.reference["label"] == "theirs"
+    assert found.tension_sigma == pytest.approx(3 / np.sqrt(OWN[0, 0] + 0.25), abs=0.07)
+
+
+@pytest.mark.parametrize(("header", "mean"), [("", 0), ("#sampler=fisher\n#mu_0=1.0\n#mu_1=7\n", 1)])
+def test_the_reference_may_be_a_fisher_matrix(tmp_path, header, mean):
+    fisher = np.array([[8.0, 2], [2, 1]])
+    (path := tmp_path / "fisher.txt").write_text(f"#a\ttheirs\n{header}8\t2\n2\t1\n")
+    found = fb.explain(linear([3, 0, 0, 0]), reference=path, on=["a"], systematic="a")
+    assert found.tension_sigma == pytest.approx((3 - mean) / np.sqrt(OWN[0, 0] + np.linalg.inv(fisher)[0, 0]), abs=0.03)
+    assert any("fiducial point" in notice for notice in found.notices) == (not header)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# omegam ns\n1e-4 0\n0 1e-5\n", "entries of a covariance"),
+        ("# a b\n4 1\n1 3\n", "could be a Fisher matrix or a covariance"),
+        ("4 1\n1 3\n", "without names"),
+        ("# omegam ns\n4 9\n9 3\n", "negative eigenvalue"),
+        ("# omegam ns\n4 4\n4 4\n", "cannot be inverted"),
+        ("# omegam ns\n400 1\n1 300\n", "none of this analysis's parameters"),
+    ],
+)
+def test_a_matrix_that_may_not_be_a_fisher_matrix_is_refused(tmp_path, text, message):
+    (path := tmp_path / "matrix.txt").write_text(text)
+    with pytest.raises(FisherBiasError, match=message):
+        fb.explain(linear(np.zeros(4)), reference=path, systematic="a")
+
+
+def test_planck_has_its_published_derived_parameters():
+    planck = read_posterior("Planck2018")
+    mean, covariance = planck.marginal(["S8", "omch2"])
+    assert mean == pytest.approx([0.832, 0.1200], abs=6e-4)
+    assert np.sqrt(covariance.diagonal()) == pytest.approx([0.013, 0.0012], rel=0.04)
+    assert np.linalg.eigvalsh(planck.marginal(["omegam", "H0", "ombh2", "sigma8", "ns", "logA", "tau"])[1]).min() > 0
+    assert "1807.06209" in planck.notices[0]
+
+
+def test_a_result_keeps_its_numbers_when_saved_and_best_fits_remain(tmp_path):
+    settings = {"reference": {"a": (0, 0.5), "b": (0, 1)}, "systematic": "psi", "prior": {"psi": (0, 3)}}
+    found = fb.explain(linear([4, 0, 1, 0]), output=tmp_path / "run", **settings)
+    (saved,) = tmp_path.glob("*.json")
+    assert fb.load_result(saved).to_dict() == found.to_dict()
+    assert str(fb.load_result(saved)) == str(found)
+    fitted = fb.explain(linear([4, 0, 1, 0]), best_fits=True, **settings)
+    assert (fitted.method, fitted.candidates[0].relief) == ("best_fit", None)
+    assert fitted.candidates[0].ln_evidence == pytest.approx(found.candidates[0].ln_evidence, abs=0.03)
+    assert "from best fits" in fitted.headline()
+
+
+def test_without_a_surrogate_the_result_says_that_it_is_from_best_fits():
+    found = fb.explain(quick(), reference={"sigma8": (0.8, 0.01)}, systematic="m_5", exact=True)
+    assert found.method == "best_fit"
+    assert "from best fits" in found.headline()
+    assert "--observed" in found.notices[0]
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4))
+def test_measures_do_not_depend_on_the_basis_or_on_which_side_is_which(seed, size):
+    generator = np.random.default_rng(seed)
+    roots, means = generator.normal(size=(3, size, size)) + 3 * np.eye(size), 6 * generator.normal(size=(2, size))
+    sides = [
+        [
+            GaussianMixture.single(change @ mean, change @ r @ r.T @ change.T)
+            for mean, r in zip(means, roots, strict=False)
+        ]
+        for change in (np.eye(size), roots[2])
+    ]
+    expected = measures_of_densities(*sides[0])["gaussian"]
+    assert measures_of_densities(*sides[1][::-1]) == pytest.approx(dict.fromkeys(MEASURES, expected), abs=1e-3)
+
+
+@pytest.mark.parametrize("sigma", [0.5, 1.5, 2.5, 4, 8])
+def test_counting_gives_a_gaussian_in_two_halves_its_closed_form(sigma):
+    means = np.tile([np.sqrt(stats.chi2.isf(2 * stats.norm.sf(sigma), 2)), 0], (2, 1))
+    halves = GaussianMixture(np.full(2, 0.5), means, np.array([np.eye(2)] * 2))
+    assert parameter_shift(halves) == pytest.approx(sigma, abs=0.03)
+
+
+@given(st.integers(0, 1000))
+def test_weighted_samples_of_a_gaussian_stay_one_gaussian(seed):
+    points = 1.5 * np.random.default_rng(seed).normal(size=(1500, 2))
+    assert len(fit_mixture(points, np.exp(-np.sum(points**2, axis=1) * (1 - 1 / 2.25) / 2)).weights) == 1
+
+
+@pytest.mark.parametrize(
+    ("distribution", "ends", "expected"),
+    [
+        (stats.norm(2, 3), (-100, 100), (2, -1, 5)),
+        (stats.gamma(5), (0, 100), (4, 2.32, 6.35)),
+        (stats.halfnorm(), (0, 100), (0, 0, 1)),
+        (stats.uniform(1, 2), (1, 3), (None, 1, 3)),
+    ],
+)
+def test_a_marginal_has_its_mode_and_its_interval_of_highest_density(distribution, ends, expected):
+    values = distribution.ppf((np.arange(2000) + 0.5) / 2000)
+    found = marginal(values, np.ones(2000), *ends)
+    assert (found.low, found.high) == pytest.approx(expected[1:], abs=0.12 * distribution.std())
+    assert expected[0] is None or found.mode == pytest.approx(expected[0], abs=0.2 * distribution.std())
