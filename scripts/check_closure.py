@@ -73,7 +73,7 @@ def run(name, entry, balance):
     if (path := Path(f"closure-{name}-{entry}.npz")).exists():
         return dict(np.load(path))
     model = fb.Model(freed(name, entry) if entry else case(name))
-    pdfs, columns = model.cobaya.prior.pdf, [model.output_names.index(each) for each in COMPARED]
+    pdfs, columns = model.cobaya.prior.pdf, [[*model.names, *model.output_names].index(each) for each in COMPARED]
     tie = stats.multivariate_normal(*read_posterior(planck()).marginal(COMPARED))
     emulation = Emulation(model)
 
@@ -83,7 +83,8 @@ def run(name, entry, balance):
     def ln_likelihood(unit):
         points = from_cube(unit)
         outputs = emulation.cheap.evaluate(points, tolerant=True)
-        compared, psi = outputs.derived[:, columns], points[:, model.names.index("psi") if entry else 0]
+        compared = np.hstack([points, outputs.derived])[:, columns]
+        psi = points[:, model.names.index("psi") if entry else 0]
         terms = ln_terms(entry, tie.logpdf(np.nan_to_num(compared)), psi)
         values = logsumexp(terms - balance[:, None], axis=0) - model.chi2_by_likelihood(outputs).sum(axis=1) / 2
         return np.where(np.isnan(values), -np.inf, values), np.column_stack([compared, psi])

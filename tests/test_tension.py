@@ -286,6 +286,6 @@ def test_weighted_samples_of_a_gaussian_stay_one_gaussian(seed):
 )
 def test_a_marginal_has_its_mode_and_its_interval_of_highest_density(distribution, ends, expected):
     values = distribution.ppf((np.arange(2000) + 0.5) / 2000)
-    found = marginal(values, np.ones(2000), *ends)
+    found = marginal(values, np.ones(2000), *ends, 2000)
     assert (found.low, found.high) == pytest.approx(expected[1:], abs=0.12 * distribution.std())
     assert expected[0] is None or found.mode == pytest.approx(expected[0], abs=0.2 * distribution.std())

@@ -23,7 +23,8 @@ _MOST_NUMBERS = 5_000_000  # residuals at a time, which bounds the memory
 class Sample:
     """Weighted points of a posterior, with Q = −2 ln(posterior) and the `records` at each, and ln ∫ exp(−Q/2).
 
-    A periodic parameter lies in one period around the minima, so that its mean has a meaning.
+    A periodic parameter lies in one period around the minima, so that its mean has a meaning. The points come in
+    independent groups of `group` in a row.
     """
 
     points: Array
@@ -31,19 +32,55 @@ class Sample:
     costs: Array
     records: Array
     ln_integral: float
+    group: int = 1
 
     @property
     def effective(self) -> float:
-        return effective_size(self.weights)
+        """The number of independent points that are worth as much, for what the points of a group share."""
+        return effective_size(self._group_weights)
+
+    @property
+    def _group_weights(self) -> Array:
+        return self.weights.reshape(-1, self.group).sum(axis=1)
 
     @property
     def ln_integral_error(self) -> float:
-        """Its Monte Carlo error, if the points were independent. Quasi-random ones do better."""
-        return float(np.sqrt(max(1 / self.effective - 1 / len(self.weights), 0)))
+        """Its Monte Carlo error, if the groups were independent. Quasi-random ones do better."""
+        return float(np.sqrt(max(1 / self.effective - self.group / len(self.weights), 0)))
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
-        """Distinct points drawn by their weights."""
-        return self.points[generator.choice(len(self.points), count, replace=False, p=self.weights)]
+        """Points of distinct groups, drawn by their weights."""
+        groups = generator.choice(len(self._group_weights), count, replace=False, p=self._group_weights)
+        if self.group == 1:
+            return self.points[groups]
+        members = self.weights.reshape(-1, self.group)[groups]
+        return self.points[self.group * groups + [generator.choice(self.group, p=row / row.sum()) for row in members]]
+
+
+class Sharing(NamedTuple):
+    """Each `group` of so many points shares the `costly` parameters, given by index, and differs in the others.
+
+    Where a cosmology takes most of the time, the further points average the weights over the nuisance parameters
+    almost for free.
+    """
+
+    group: int = 1
+    costly: tuple[int, ...] = ()
+
+    def prefix(self, order: Array) -> int:
+        """How many parameters of a map's `order` must be shared for the costly ones to be."""
+        return int(np.flatnonzero(np.isin(order, self.costly)).max(initial=-1)) + 1
+
+    def grouped(self, unit: Array, proposal: Mixture) -> Array:
+        """Points of the unit cube that the proposal turns into groups. Each is still uniform by itself."""
+        columns = np.arange(unit.shape[1])
+        # The last coordinate of a mixture picks the part.
+        is_shared = columns < max(self.prefix(part.order) for part in proposal.parts)
+        is_shared |= columns == len(proposal.parts[0].lower)
+        return np.where(is_shared, unit[np.arange(len(unit)) // self.group], unit)
+
+
+NO_SHARING = Sharing()
 
 
 class Trailing(NamedTuple):
@@ -71,19 +108,20 @@ class Draws:
     together (Cornuet et al. 2012, arXiv:0907.1254), so none is lost when the proposal changes.
     """
 
-    def __init__(self, objective: Objective, trailing: Trailing, recording: Recording | None = None):
-        self._objective, self._trailing = objective, trailing
+    def __init__(self, objective: Objective, trailing: Trailing, sharing: Sharing, recording: Recording | None = None):
+        self._objective, self._trailing, self._sharing = objective, trailing, sharing
         self._recording = recording or (lambda points: (objective.residuals(points), points[:, :0]))
         self._rounds, self._proposals = list[_Round](), list[tuple[Mixture, float]]()
         # By proposal: how many points it gave, and its two ln densities at the points of each round.
         self._counts, self._ln_densities = list[int](), list[list[Array]]()
 
     def __len__(self) -> int:
-        return sum(self._counts)
+        """The number of groups."""
+        return sum(self._counts) // self._sharing.group
 
     def add(self, proposal: Mixture, unit: Array, inflation: float) -> Array:
-        """One more round, from points of the unit cube. Returns the weights that it would have by itself."""
-        points = proposal.draw(unit, inflation)[0]
+        """One more round, from points of the unit cube. Returns the weights that its groups would have by itself."""
+        points = proposal.draw(self._sharing.grouped(unit, proposal), inflation)[0]
         costs, gradient, records = self._evaluate(points)
         if np.isfinite(costs).sum() < len(points) / 20:
             raise FisherBiasError("The model fails over most of the posterior. Narrow the priors to where it works.")
@@ -97,7 +135,11 @@ class Draws:
         self._rounds.append(_Round(points, costs, modes, costs - np.sum(step * gradient, axis=1), records))
         for (each, widened), known in zip(self._proposals, self._ln_densities, strict=True):
             known.append(each.ln_density(points, widened))
-        return normalised(-costs / 2 - self._ln_densities[index][-1][1])
+        return self.of_groups(normalised(-costs / 2 - self._ln_densities[index][-1][1]))
+
+    def of_groups(self, weights: Array) -> Array:
+        """The summed weight of each group."""
+        return weights.reshape(-1, self._sharing.group).sum(axis=1)
 
     def _evaluate(self, points: Array) -> tuple[Array, Array, Array]:
         """Q, its half gradient in the trailing parameters, and the records."""
@@ -122,7 +164,8 @@ class Draws:
     def sample(self) -> Sample:
         """All points so far."""
         ln_weights = -(costs := self._all("costs")) / 2 - self._ln_drawn()[1]
-        return Sample(self._all("points"), normalised(ln_weights), costs, self._all("records"), logsumexp(ln_weights))
+        points, records, group = self._all("points"), self._all("records"), self._sharing.group
+        return Sample(points, normalised(ln_weights), costs, records, logsumexp(ln_weights), group)
 
     def for_refit(self) -> tuple[Array, Array]:
         """The points with the trailing parameters at their modes, and their weights with those integrated out."""

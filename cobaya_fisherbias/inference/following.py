@@ -8,7 +8,7 @@ from scipy.stats import qmc
 
 from ..arrays import Array
 from .adaptation import refitted, thinned
-from .draws import Draws, Recording, Sample, Trailing
+from .draws import Draws, Recording, Sample, Sharing, Trailing
 from .gaussian import draw_between, inverse
 from .importance import NARROWEST
 from .least_squares import Minimum, Objective, laplace, unrolled
@@ -19,23 +19,26 @@ from .transport import Transport
 
 _WIDER = 1.15  # the further parameters' first draws, against Laplace's errors, which may be too small
 _TO_FIT = 2000  # points of each moved part
-_LEAST_ROUND, _MOST_ROUND = 512, 4096  # points; powers of 2, as quasi-random ones need
+_LEAST_ROUND, _MOST_ROUND = 512, 4096  # groups; powers of 2, as quasi-random ones need
 _MOST_POINTS = 100  # for each effective one that is wanted
 # A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
+_GOOD_ENOUGH = 0.5  # of the draws: with so many effective ones, a refit is more often worse than better
 _WORTH_A_TRIAL = 4  # least rounds that must still lie ahead
-_MORE_KNOWN = 2  # the factor by which the effective points grow from one change to the next
+_MORE_KNOWN, _MORE_DRAWN = 2, 1.5  # the factors by which the effective points, or all, grow before the next change
 # In effective points. With fewer than the first a proposal is far off, and is refitted to weights tempered up to
 # the second. Otherwise a refit takes the third for each leading parameter of each part.
 _LOST, _TEMPERED, _FOR_EACH_PARAMETER = 10, 150, 10
 
 
-def moved_map(base: Mixture, origin: Array, minima: Sequence[Minimum], prior: Prior, seed: int) -> Mixture:
+def moved_map(
+    base: Mixture, origin: Array, minima: Sequence[Minimum], prior: Prior, sharing: Sharing, seed: int
+) -> Mixture:
     """The map `base`, moved as its central fit `origin` is moved to each of the `minima`.
 
-    Those may have further parameters after the base's own. They lead the new map, and the others follow them as in the
-    Gaussian around each minimum. `prior` is that of all.
+    Those may have further parameters after the base's own. The others follow them as in the Gaussian around each
+    minimum. `prior` is that of all.
     """
     generator, size, parts, shares = np.random.default_rng(seed), len(origin), [], []
     gaussians = [laplace(each, prior) for each in minima]
@@ -51,19 +54,22 @@ def moved_map(base: Mixture, origin: Array, minima: Sequence[Minimum], prior: Pr
             pulls, unit = np.zeros((len(points), len(precision))), generator.random((len(points), len(precision)))
             offsets = draw_between(precision / _WIDER**2, pulls, pulls[0], low, high, unit)[0]
             moved = part.moved(points, origin, mean[:size], offsets @ response.T)
-            parts.append(_extended(part, np.hstack([moved, mean[size:] + offsets]), weights, ends))
+            parts.append(_extended(part, np.hstack([moved, mean[size:] + offsets]), weights, ends, sharing))
             shares.append(share * mass)
     return Mixture(parts, np.array(shares))
 
 
-def _extended(part: Transport, points: Array, weights: Array, ends: Array) -> Transport:
-    """A part fitted to points that have further parameters, with the bounds `ends` (2, further)."""
+def _extended(part: Transport, points: Array, weights: Array, ends: Array, sharing: Sharing) -> Transport:
+    """A part fitted to points that have further parameters, with the bounds `ends` (2, further).
+
+    Those come first in its order, after any that a group shares.
+    """
     further = np.arange(len(part.lower), points.shape[1])
     changed = {
         "lower": np.append(part.lower, ends[0]),
         "upper": np.append(part.upper, ends[1]),
         "ends": np.hstack([part.ends, ends]),
-        "order": np.append(further, part.order),
+        "order": np.insert(part.order, sharing.prefix(part.order), further),
     }
     if "starts" in part.arrays:
         changed["starts"] = np.append(part.arrays["starts"], np.full(len(further), np.nan))
@@ -78,14 +84,22 @@ class Follower:
     """
 
     def __init__(
-        self, objective: Objective, recording: Recording | None, proposal: Mixture, trailing: Trailing, seed: int
+        self,
+        objective: Objective,
+        recording: Recording | None,
+        proposal: Mixture,
+        trailing: Trailing,
+        sharing: Sharing,
+        seed: int,
     ):
         first, wrap = proposal.parts[0], objective.prior.wrap
         with np.errstate(invalid="ignore"):  # only the middle of a periodic parameter counts
             objective = unrolled(objective, (first.lower + first.upper) / 2)
-        self._draws = Draws(objective, trailing, (lambda points: recording(wrap(points))) if recording else None)
+        wrapped = (lambda points: recording(wrap(points))) if recording else None
+        self._draws, self._group = Draws(objective, trailing, sharing, wrapped), sharing.group
+        self._least_round = _LEAST_ROUND if sharing.group == 1 else _LEAST_ROUND // 2
         self.proposal, self._generator = proposal, np.random.default_rng(seed)
-        self._waiting, self._known_at_change = [proposal], 0.0
+        self._waiting, self._known_at_change, self._drawn_at_change = [proposal], 0.0, 0
         self._closeness: dict[Mixture, list[float]] = {}
 
     def sample(self, effective: float) -> Sample:
@@ -93,10 +107,10 @@ class Follower:
         draws = self._draws
         while len(draws) < _MOST_POINTS * effective:
             if self._waiting:
-                self._draw(self._waiting.pop(), _LEAST_ROUND)
+                self._draw(self._waiting.pop(), self._least_round)
             elif (known := draws.sample().effective) < effective:
-                needed = min((effective / known - 1) * len(draws), len(draws), _MOST_ROUND)
-                self._draw(self.proposal, max(_LEAST_ROUND, 1 << int(np.log2(max(needed, 1)))))
+                needed = min((effective / known - 1) * len(draws), len(draws) / 2, _MOST_ROUND)
+                self._draw(self.proposal, max(self._least_round, 1 << int(np.log2(max(needed, 1)))))
             else:
                 break
             if not self._waiting:
@@ -104,7 +118,7 @@ class Follower:
         return draws.sample()
 
     def _draw(self, proposal: Mixture, size: int) -> None:
-        unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size)
+        unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size * self._group)
         weights = self._draws.add(proposal, unit, NARROWEST)
         # The weights' perplexity scatters far less than their effective size does.
         self._closeness.setdefault(proposal, []).append(float(np.exp(entr(weights).sum()) / size))
@@ -113,21 +127,27 @@ class Follower:
     def _consider_changes(self, effective: float) -> None:
         """Put a better proposal up for trial, if this one is off or slow and more is known than at the last change."""
         points, weights = self._draws.for_refit()
-        known, is_off = effective_size(weights), _misses(self.proposal, points, weights)
-        is_slow = (effective / known - 1) * len(points) > _WORTH_A_TRIAL * _LEAST_ROUND
+        known = effective_size(self._draws.of_groups(weights))
+        is_off = _misses(self.proposal, points, weights, known)
+        ahead = (effective / known - 1) * len(self._draws)
+        is_slow = known < _GOOD_ENOUGH * len(self._draws) and ahead > _WORTH_A_TRIAL * self._least_round
         is_lost = known < _LOST
-        if not is_lost and not ((is_off or is_slow) and known > _MORE_KNOWN * self._known_at_change):
+        # A rare heavy point sets `known` back, and only a proposal that covers its place takes that weight down again.
+        is_due = known > _MORE_KNOWN * self._known_at_change or len(self._draws) > _MORE_DRAWN * self._drawn_at_change
+        if not is_lost and not ((is_off or is_slow) and is_due):
             return
-        self._known_at_change = known
-        if is_lost or known > _FOR_EACH_PARAMETER * len(self.proposal.parts[0].order) * len(self.proposal.parts):
-            self._waiting.append(refitted(self.proposal, points, weights, _TEMPERED, prune=False, reorder=False))
+        self._known_at_change, self._drawn_at_change = known, len(self._draws)
+        enough = _FOR_EACH_PARAMETER * len(self.proposal.parts[0].order) * len(self.proposal.parts)
+        if is_lost or self._group > 1 or known > enough:
+            wanted = _TEMPERED * self._group
+            self._waiting.append(refitted(self.proposal, points, weights, wanted, prune=False, reorder=False))
         else:
             self._waiting.append(_recentred(self.proposal, points, weights))
 
 
-def _misses(proposal: Mixture, points: Array, weights: Array) -> bool:
+def _misses(proposal: Mixture, points: Array, weights: Array, effective: float) -> bool:
     """Whether the weighted points lie beside those that the proposal was made for, or spread further."""
-    leading, noise = proposal.parts[0].order, _SAMPLING_ERRORS / np.sqrt(effective_size(weights))
+    leading, noise = proposal.parts[0].order, _SAMPLING_ERRORS / np.sqrt(effective)
     centre, width = (each[leading] for each in proposal.moments())
     mean, covariance = weighted_moments(points[:, leading], weights)
     is_shifted = np.abs(mean - centre) > max(_SHIFTED, noise) * width

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from ..arrays import Array
 from ..errors import FisherBiasError
 from .adaptation import refitted, split, with_umbrella
-from .draws import Draws, Sample, Trailing
+from .draws import NO_SHARING, Draws, Sample, Sharing, Trailing
 from .gaussian import inverse
 from .least_squares import Minimum, Objective, laplace, unrolled
 from .mixture import Mixture
@@ -33,7 +33,15 @@ class ImportanceSampler:
     constraint trail: their conditional mode follows from each point's residuals, free of sampling noise.
     """
 
-    def __init__(self, objective: Objective, minima: Sequence[Minimum], curved: Array, generator: np.random.Generator):
+    def __init__(
+        self,
+        objective: Objective,
+        minima: Sequence[Minimum],
+        curved: Array,
+        generator: np.random.Generator,
+        sharing: Sharing = NO_SHARING,
+    ):
+        self._sharing = sharing
         given, best = objective.prior, minima[0]
         periodic = np.isin(np.arange(len(best.x)), given.periodic)
         self._objective, self._generator = unrolled(objective, _middle(given, minima)), generator
@@ -48,7 +56,8 @@ class ImportanceSampler:
         self._trailing = simple & free & ~curved & curved.any() & (not objective.costs and not prior.costs)
         spread = inverse(best.precision[np.ix_(self._trailing, self._trailing)])
         self.trailing = Trailing(np.flatnonzero(self._trailing), best.jacobian[:, self._trailing], spread)
-        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000))
+        # Groups in a round. One tells more than a point does, but less than its points would apart.
+        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000) / sharing.group**0.5)
         starts = np.where(periodic, given.lower, np.nan) if periodic.any() else None
         parts = [self._around(each, *moments, curved, starts) for each, moments in zip(minima, gaussians, strict=True)]
         # A Gaussian can misjudge a mode's mass by far, so the shares start nearer to even.
@@ -85,13 +94,14 @@ class ImportanceSampler:
         is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile.
         """
         widened, calm, leading = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), 0, ~self._trailing
-        draws = Draws(self._objective, self.trailing)
+        draws = Draws(self._objective, self.trailing, self._sharing)
+        points = self._size * self._sharing.group
         for rounds in range(1, _MOST_ROUNDS + 1):
-            unit = self._generator.random((self._size, self.proposal.dimensions))
+            unit = self._generator.random((points, self.proposal.dimensions))
             efficiency = effective_size(draws.add(self.proposal, unit, NARROWEST if calm else widened)) / self._size
             modes, marginal = draws.for_refit()
-            before, known = self.proposal.moments()[1][leading], effective_size(marginal)
-            self.proposal = refitted(self.proposal, modes, marginal, self._size / 6, prune=calm > 0)
+            before, known = self.proposal.moments()[1][leading], effective_size(draws.of_groups(marginal))
+            self.proposal = refitted(self.proposal, modes, marginal, points / 6, prune=calm > 0)
             growth = self.proposal.moments()[1][leading] / before - 1
             is_growing = np.any(growth > max(2.5 / np.sqrt(known), _SETTLED))
             calm = 0 if is_growing or known < _POOR * self._size else calm + 1
@@ -100,7 +110,7 @@ class ImportanceSampler:
                 self.proposal = with_umbrella(self.proposal, modes, marginal)
                 return sample
             if rounds % 3 == 0 and efficiency < _WORTH_SPLITTING:
-                self.proposal = split(self.proposal, modes, marginal, self._size / 3)
+                self.proposal = split(self.proposal, modes, marginal, points / 3)
         raise FisherBiasError(
             "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
             "Nautilus and `guided: false`."

@@ -7,7 +7,6 @@ from scipy.signal import find_peaks
 
 from ..arrays import Array
 from .gaussian_mixture import fit_mixture
-from .proposal import effective_size
 
 LEVEL = 0.6827
 _GRID, _REACH = 4001, 6.0  # points, and the σ that they span to either side
@@ -33,10 +32,10 @@ class Marginal(NamedTuple):
     ln_peak: float
 
 
-def marginal(values: Array, weights: Array, lower: float, upper: float) -> Marginal:
-    """That of weighted `values`, which cannot lie beyond `lower` and `upper`."""
+def marginal(values: Array, weights: Array, lower: float, upper: float, effective: float) -> Marginal:
+    """That of weighted `values`, worth so many `effective` ones, which cannot lie beyond `lower` and `upper`."""
     values, weights = values[weights > 0], weights[weights > 0] / weights.sum()
-    mean, effective = weights @ values, effective_size(weights)
+    mean = weights @ values
     sigma = np.sqrt(weights @ (values - mean) ** 2)
     mirrors = [end for end in (lower, upper) if abs(end - mean) < _NEAR * sigma]
     mirrored = np.concatenate([values, *(2 * end - values for end in mirrors)])

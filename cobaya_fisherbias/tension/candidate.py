@@ -1,12 +1,14 @@
 """One systematic in the result of `explain`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from ..arrays import Array
 from ..output.result import Record
-from ..output.tables import as_limit, cell_text, with_error
+from ..output.tables import as_limit, with_error
 
 TENSION_THRESHOLD = 2.0  # σ
 # What is said of each status that comes with no numbers, where the full verdict must be withheld.
@@ -64,13 +66,16 @@ class Candidate(Record):
     effective_samples: float | None = None
 
     def value_text(self) -> str:
-        """One line a parameter, or one for all where they move together by the same amount."""
-        known = [name for name, value in self.value.items() if value is not None]
-        texts = {name: self._value_words(name) for name in known}
-        stems = {name.rpartition("_")[0] for name in known}
-        if len(known) > 1 and len(set(texts.values())) == len(stems) == 1:
-            return f"{known[0]}..{known[-1].rsplit('_', 1)[-1]} {texts[known[0]]}"
-        return "\n".join(f"{name} {text}" for name, text in texts.items()) or "-"
+        """One line a parameter, or one for all bins of a parameter where they move together by the same amount."""
+        known, lines = [name for name, value in self.value.items() if value is not None], []
+        for _, group in groupby(known, key=lambda name: re.sub(r"_\d+$", "_", name)):
+            texts = {name: self._value_words(name) for name in group}
+            first, *others = texts
+            if others and len(set(texts.values())) == 1:
+                lines.append(f"{first}..{others[-1].rpartition('_')[2]} {texts[first]}")
+            else:
+                lines += [f"{name} {text}" for name, text in texts.items()]
+        return "\n".join(lines) or "-"
 
     def _value_words(self, name: str) -> str:
         if name in self.limits:
@@ -95,8 +100,3 @@ class Candidate(Record):
             verdict=UNANSWERED.get(self.status, "Withheld."),
             converged=self.converged,
         )
-
-    def linear_text(self) -> str:
-        """The linear answer, line by line as in `value_text`."""
-        values = [cell_text(self.linear_value[name]) for name, value in self.value.items() if value is not None]
-        return "\n".join(values[: len(self.value_text().splitlines())]) or "-"

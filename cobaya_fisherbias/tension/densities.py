@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.posteriors import Posterior
+from ..inference.draws import Sample
 from ..inference.gaussian import inverse
 from ..inference.gaussian_mixture import GaussianMixture, fit_mixture
 from ..inference.proposal import effective_size
@@ -36,6 +37,11 @@ class Side:
     def of_samples(cls, points: Array, weights: Array) -> Side:
         """From weighted points (m, compared)."""
         return cls(fit_mixture(points, weights), effective_size(weights))
+
+    @classmethod
+    def of_records(cls, sample: Sample) -> Side:
+        """From a sample whose records are the compared parameters."""
+        return cls(fit_mixture(sample.records, sample.weights, sample.effective), sample.effective)
 
     @classmethod
     def of(cls, posterior: Posterior, names: Sequence[str]) -> Side:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..formats.posteriors import Posterior
-from ..inference.draws import Recording, Sample, Trailing
+from ..inference.draws import NO_SHARING, Recording, Sample, Sharing, Trailing
 from ..inference.following import Follower, moved_map
 from ..inference.gaussian import inverse
 from ..inference.gaussian_mixture import GaussianMixture
@@ -19,7 +19,7 @@ from ..inference.prior import Prior
 from ..inference.proposal import weighted_moments
 from ..inference.tension_measures import gaussian_shift, mean_chi2, parameter_shift_error, suspiciousness
 from ..model import Model
-from ..starts import least_starts
+from ..starts import has_squares, least_starts
 from ..surrogate.emulation import Emulation
 from ..surrogate.training import MAPPED, train_on
 from ..systematics.emulating import span_systematics
@@ -34,6 +34,9 @@ from .ties import RESIDUAL_PRECISION, root_precision, shared_priors
 _OWN, _JOINT = 2000, 1000
 _TOLERANCE = 0.1  # the surrogate's rms error in χ², which moves a tension of 2σ by under 0.03σ
 _MOST_RUNS = 600
+# Points for each cosmology under perturbation theory, where together they cost a quarter more than one does. Without it
+# they pay only while a map is still poor.
+_GROUP, _MAPPING_GROUP = 8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +76,13 @@ class Base:
     centred: DataProblem
     origin: Array
 
-    def follower(self, objective: Objective, recording: Recording, minima: Sequence[Minimum], seed: int) -> Follower:
-        """A sampler of another objective, to whose `minima` the centred fit has moved."""
-        proposal = moved_map(self.map, self.origin, landmarks_among(objective.prior, minima), objective.prior, seed)
-        return Follower(objective, recording, proposal, self.trailing, seed)
+    def follower(
+        self, objective: Objective, recording: Recording, minima: Sequence[Minimum], model: Model, seed: int
+    ) -> Follower:
+        """A sampler of another objective, of this `model`, to whose `minima` the centred fit has moved."""
+        prior, sharing = objective.prior, sharing_of(model, _MAPPING_GROUP)
+        proposal = moved_map(self.map, self.origin, landmarks_among(prior, minima), prior, sharing, seed)
+        return Follower(objective, recording, proposal, self.trailing, sharing, seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,16 @@ class OwnPosteriors:
     joint: Base
     problem: DataProblem
     tension: Tension
+
+
+def sharing_of(model: Model, least: int = 1) -> Sharing:
+    """Groups of at `least` so many points. They pay most where the nuisance parameters' posterior is not Gaussian."""
+    group = _GROUP if has_squares(model) else least
+    if group == 1 or not model.is_cosmological.any() or not model.surveys:
+        return NO_SHARING
+    # Feedback changes P(k, z), and so costs half as much as a new cosmology.
+    is_feedback = [model.parameter(name).family == "baryons" for name in model.names]
+    return Sharing(group, tuple(np.flatnonzero(model.is_cosmological | is_feedback).tolist()))
 
 
 def ln_integral(sample: Sample) -> Measured:
@@ -113,7 +129,13 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
         _with_rows(each, len(problem.shift)) for each in landmarks_among(model.prior, [problem.own, *own.landmarks])
     ]
     samplers = [
-        ImportanceSampler(target.objective(assumed, assumed.search), minima, model.is_cosmological, generator)
+        ImportanceSampler(
+            target.objective(assumed, assumed.search),
+            minima,
+            model.is_cosmological,
+            generator,
+            sharing_of(model, _MAPPING_GROUP),
+        )
         for target, minima in zip(targets, (alone, together), strict=True)
     ]
     if emulation.active:
@@ -167,7 +189,9 @@ def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int)
 def _base(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> Base:
     problem, assumed, prior = target.problem, target.problem.frame.assumed, target.problem.tie.prior
     objective = target.objective(assumed, assumed.search)
-    follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, seed)
+    follower = Follower(
+        objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing_of(assumed.model), seed
+    )
     sample = follower.sample(effective)
     tie = replace(problem.tie if target.reference else problem.tie.untied(prior), centred=True)
     largest = follower.proposal.parts[follower.proposal.shares.argmax()].arrays
@@ -181,7 +205,7 @@ def _base(target: Target, sampler: ImportanceSampler, effective: float, seed: in
 
 def _tension(problem: DataProblem, alone: Sample, joint: Sample, reference: Side) -> Tension:
     prior, names = problem.tie.prior, tuple(problem.frame.names)
-    observed, is_felt = Side.of_samples(alone.records, alone.weights), alone.weights > 0
+    observed, is_felt = Side.of_records(alone), alone.weights > 0
     gaussian = gaussian_shift(*observed.density.minus(reference.density).moments())
     own_part = mean_chi2(reference.density, reference.density) + 2 * ln_bound(reference.density)
     gap = _mean_chi2(joint, prior).minus(_mean_chi2(alone, prior)).minus(Measured(own_part, 0))

@@ -11,6 +11,7 @@ _REAL_HELP = 1.0  # in σ: best fits and posteriors give tensions that differ by
 # A candidate eases a tension if freeing it makes the two sides' agreement more probable by this much in ln R, or lowers
 # their tension by this many σ. A wide prior does only the second. Less lies within what the choice of measure changes.
 _RELIEF, _LOWERED = 0.5, 0.5
+_LEAST_SHARE = 0.05  # of a large tension, which must go too: from 50σ to 49σ is no help
 # In ln R, strong on Jeffreys's scale. Less, with a tension that remains when the candidate is freed, means that an
 # unlikely value has only taken the place of an unlikely shift.
 _STRONG_RELIEF = 2.5
@@ -87,15 +88,14 @@ def rank_of(status: str) -> int:
 def _weigh(tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
     if tension < TENSION_THRESHOLD:
         return "not_needed", "Not needed: there is no tension."
-    left, freed = numbers["tension_left_sigma"], numbers.get("tension_marginalised_sigma")
+    freed = numbers.get("tension_marginalised_sigma")
     status, obstacle = _obstacle(numbers)
-    eases = left < tension - _REAL_HELP if freed is None else numbers["relief"] > _RELIEF or freed < tension - _LOWERED
     if status == "explains" and (freed is None or freed < TENSION_THRESHOLD or numbers["relief"] > _STRONG_RELIEF):
         words, distance = "Could explain it", numbers.get("prior_distance_sigma", 0.0)
         words += f", at {distance:.1f}σ from its prior." if distance > _WORTH_A_REMARK else "."
         remains = freed is not None and freed >= TENSION_THRESHOLD
         return status, words + (f" Freed under that prior, it still leaves {freed:.1f}σ." if remains else "")
-    if eases:
+    if _eases(tension, numbers):
         lowered = f"Helps: freed, it lowers the tension to {freed:.1f}σ." if freed is not None else "Helps."
         return "partial", f"{lowered} But it {obstacle}."
     if numbers.get("ln_evidence_data", 0.0) > _FAVOURED:
@@ -103,6 +103,14 @@ def _weigh(tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
     if status == "explains":
         return "fails", f"Does not ease it: freed under its prior, it leaves {freed:.1f}σ."
     return status, f"{'Implausible' if status == 'implausible' else 'Cannot explain it'}: it {obstacle}."
+
+
+def _eases(tension: float, numbers: Mapping[str, Any]) -> bool:
+    least = _LEAST_SHARE * tension
+    if (freed := numbers.get("tension_marginalised_sigma")) is None:
+        return numbers["tension_left_sigma"] < tension - max(_REAL_HELP, least)
+    # ln R falls as half the tension's square.
+    return numbers["relief"] > max(_RELIEF, least * tension) or freed < tension - max(_LOWERED, least)
 
 
 def _obstacle(numbers: Mapping[str, Any]) -> tuple[str, str]:

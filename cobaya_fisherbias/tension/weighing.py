@@ -32,10 +32,13 @@ class Needed:
         """From a sample whose last parameters are the amplitudes, drawn under their `prior`."""
         points, weights = sample.points[:, -len(prior.names) :], sample.weights
         found = [
-            marginal(column, weights, *ends) for column, *ends in zip(points.T, prior.lower, prior.upper, strict=True)
+            marginal(column, weights, *ends, sample.effective)
+            for column, *ends in zip(points.T, prior.lower, prior.upper, strict=True)
         ]
         modes, covariance = np.array([[each.mode for each in found]]), weighted_moments(points, weights)[1]
-        ln_peak = found[0].ln_peak if len(found) == 1 else fit_mixture(points, weights).ln_density(modes)[0]
+        ln_peak = (
+            found[0].ln_peak if len(found) == 1 else fit_mixture(points, weights, sample.effective).ln_density(modes)[0]
+        )
         # A density's peak is known about as well as its width.
         error = float(np.hypot(sample.ln_integral_error, (len(found) / sample.effective) ** 0.5))
         ln_likelihood = Measured(sample.ln_integral + ln_peak + prior.cost(modes)[0] / 2, error)

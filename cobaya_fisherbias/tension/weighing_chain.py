@@ -10,7 +10,7 @@ from scipy.interpolate import RBFInterpolator
 from scipy.stats import truncnorm
 
 from ..arrays import Array
-from ..inference.draws import Sample
+from ..inference.draws import NO_SHARING, Sample
 from ..inference.following import Follower
 from ..inference.gaussian_mixture import GaussianMixture
 from ..inference.importance import ImportanceSampler
@@ -78,7 +78,7 @@ class ChainWeigher:
             objective, minima, np.ones(len(amplitudes.names), bool), np.random.default_rng(self._seed)
         )
         sampler.sample(0)
-        return Follower(objective, None, sampler.proposal, sampler.trailing, self._seed)
+        return Follower(objective, None, sampler.proposal, sampler.trailing, NO_SHARING, self._seed)
 
     def __call__(self, effective: float) -> Weighing:
         observed, reference = self._tension.observed, self._tension.reference

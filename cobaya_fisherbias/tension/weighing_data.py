@@ -38,7 +38,7 @@ class DataWeigher:
     def _follower(self, base: Base, amplitudes: Prior, minima: Sequence[Minimum]) -> Follower:
         hypothesis = self._shifter.hypothesis
         objective = base.target.objective(hypothesis, amplitudes)
-        return base.follower(objective, base.target.recording(hypothesis), minima, self._seed)
+        return base.follower(objective, base.target.recording(hypothesis), minima, hypothesis.extended, self._seed)
 
     def _fixed_at(self, amplitudes: Array) -> Follower:
         base, hypothesis = self._bases.alone, self._shifter.hypothesis
@@ -51,6 +51,7 @@ class DataWeigher:
             holding(base.target.objective(hypothesis, hypothesis.search), prior, amplitudes),
             lambda points: recording(np.hstack([points, np.tile(amplitudes, (len(points), 1))])),
             [minimise(centred, start, tolerance=ROUGH_GAIN)],
+            hypothesis.extended,
             self._seed,
         )
 
@@ -59,7 +60,7 @@ class DataWeigher:
         reference, before = bases.tension.reference, bases.tension.observed.density.moments()[0]
         needed = Needed.of(sample := self._needed.sample(effective), self._range)
         fixed, freed = self._fixed_at(needed.amplitudes).sample(effective), [f.sample(effective) for f in self._freed]
-        observed = Side.of_samples(fixed.records, fixed.weights)
+        observed = Side.of_records(fixed)
         visited = [each.draw(1, generator)[0] for each in (sample, *freed[1:])]
         return Weighing(
             needed=needed,
@@ -74,7 +75,7 @@ class DataWeigher:
 
     def _marginalised(self, joint: Sample, alone: Sample) -> Freed:
         bases, norm = self._bases, ln_norm(self._shifter.hypothesis.term_priors)
-        reference, observed = bases.tension.reference, Side.of_samples(alone.records, alone.weights)
+        reference, observed = bases.tension.reference, Side.of_records(alone)
         return Freed(
             shift_between(observed, reference, ln_at_zero(ln_integral(joint), ln_integral(alone), reference)),
             ln_integral(joint).minus(norm).minus(ln_integral(bases.joint.sample)),
