@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from inputs import FILES, TWO_POINT, case, data_path, example, flat, on_surrogate, published, run_parts
+from inputs import FILES, TWO_POINT, case, data_path, example, flat, on_surrogate, planck_chain, published, run_parts
 from tabulate import tabulate
 
 import yaml
@@ -28,6 +28,7 @@ p.set_matter_power(redshifts=[3, 2, 1, 0.5, 0], kmax=20, nonlinear=True, silent=
 print(min(timeit.repeat(lambda: camb.get_results(p).get_nonlinear_matter_power_spectrum(), number=1, repeat=3)))
 """
 PLANCK = "--reference S8=0.832+-0.013 omegam=0.3153+-0.0073"
+OTHER = "--reference S8=0.8+-0.01 omegam=0.3+-0.008"
 
 
 def in_python():
@@ -115,27 +116,29 @@ def commands():
         ("Roman", roman(), "python forecast"),
         ("Roman, from 3σ away", with_fit, "fisherbias fit"),
         ("Roman, from 3σ away", with_fit, "cobaya-run -o fit"),
-        ("Roman, all systematics", roman(), f"fisherbias explain {PLANCK} -o roman"),
-        ("Roman, another reference", roman(), "fisherbias explain --reference S8=0.8+-0.01 omegam=0.3+-0.008 -o roman"),
+        ("Roman, all systematics, best fits", roman(), f"fisherbias explain {PLANCK} --best-fits -o roman"),
+        ("Roman, another reference", roman(), f"fisherbias explain {OTHER} --best-fits -o roman"),
         ("Roman", roman(), "fisherbias explore"),
         ("Roman, full covariance", roman(covariance="full"), "fisherbias predict"),
         ("Roman, real space, full covariance", roman("roman_real", covariance="full"), "fisherbias predict"),
     ]
     if HAS_DATA:
-        chains = [
-            data_path(each)
-            for each in ("chains-cobaya-planck/compare_devel_drag", "chains-getdist-des-planck/Planck18TTTEEE")
+        kids, chain = published("kids1000"), data_path("chains-getdist-des-planck/Planck18TTTEEE")
+        jobs += [
+            ("KiDS-1000, best fits", kids, f"fisherbias explain --reference {planck_chain()} --best-fits -o kids"),
+            ("KiDS-1000, another reference", kids, f"fisherbias explain --reference {chain} --best-fits -o kids"),
         ]
-        jobs.append(
-            ("KiDS-1000, all systematics", published("kids1000"), f"fisherbias explain --reference {chains[0]} -o kids")
-        )
-        jobs.append(
-            (
-                "KiDS-1000, another reference",
-                published("kids1000"),
-                f"fisherbias explain --reference {chains[1]} -o kids",
-            )
-        )
+    report(jobs)
+
+
+def explanations():
+    """The whole catalogue against Planck, from posteriors."""
+    jobs = [("Roman", roman(), "fisherbias explain --reference planck2018 -o roman")]
+    if HAS_DATA:
+        command = f"fisherbias explain --reference {planck_chain()}"
+        jobs += [(name, case(name), f"{command} -o {name}") for name in ("kids1000", "decade_ngc", "des_y3")]
+        jobs.append(("kids1000", case("kids1000"), "fisherbias sample -o chain"))
+        jobs.append(("kids1000, from that chain", case("kids1000"), f"{command} --observed chain.sample.txt -o chain"))
     report(jobs)
 
 
@@ -218,4 +221,4 @@ def sampling():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [model, commands, sizes, fits, sampling])
+    run_parts(__doc__, [model, commands, sizes, fits, sampling, explanations])

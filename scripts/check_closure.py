@@ -10,9 +10,8 @@ from pathlib import Path
 
 import nautilus
 import numpy as np
-from inputs import TWO_POINT, case, data_path, run_parts
+from inputs import TWO_POINT, case, planck_chain, run_parts
 from scipy import stats
-from scipy.ndimage import gaussian_filter
 from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 from tabulate import tabulate
@@ -32,10 +31,6 @@ ENTRIES = {
     "tidal_torquing": ("A2_IA", 0, 1, -8, 8),
     "baryonic_feedback": ("HMCode_logT_AGN", 7.8, 0.3, 7, 8.8),
 }
-
-
-def planck():
-    return data_path("chains-cobaya-planck/compare_devel_drag")
 
 
 def freed(name, entry):
@@ -74,7 +69,7 @@ def run(name, entry, balance):
         return dict(np.load(path))
     model = fb.Model(freed(name, entry) if entry else case(name))
     pdfs, columns = model.cobaya.prior.pdf, [[*model.names, *model.output_names].index(each) for each in COMPARED]
-    tie = stats.multivariate_normal(*read_posterior(planck()).marginal(COMPARED))
+    tie = stats.multivariate_normal(*read_posterior(planck_chain()).marginal(COMPARED))
     emulation = Emulation(model)
 
     def from_cube(unit):
@@ -110,16 +105,21 @@ def run(name, entry, balance):
 
 def counted_tension(samples):
     """The share of P(Δθ) below its density at zero, in σ. Beyond 2.5σ, 2 ln(P_max/P(0)) is taken as a χ²."""
-    (alone, joint), root = samples["ln_weights"][:2], np.linalg.cholesky(read_posterior(planck()).marginal(COMPARED)[1])
-    # In these units Planck is a unit Gaussian, with which the samples are smoothed on a grid.
-    white, cell = samples["compared"][np.argsort(-alone)[:30000]] @ np.linalg.inv(root).T, 0.25
-    edges = [np.arange(column.min() - 5, column.max() + 5, cell) for column in white.T]
-    masses = gaussian_filter(
-        np.histogram2d(*white.T, edges, weights=softmax(np.sort(alone)[::-1][:30000]))[0], 1 / cell
-    )
-    at_zero = np.exp(logsumexp(joint) - logsumexp(alone)) * cell**2 * np.linalg.det(root)
-    counted = stats.norm.isf(masses[masses < at_zero].sum() / 2)
-    return counted if counted < 2.5 else stats.norm.isf(at_zero / masses.max() / 2)
+    (alone, joint), generator = samples["ln_weights"][:2], np.random.default_rng(0)
+    root = np.linalg.cholesky(read_posterior(planck_chain()).marginal(COMPARED)[1])
+    # In these units Planck is a unit Gaussian, and P(Δθ) is a sum of those over the samples.
+    felt = np.flatnonzero(softmax(alone) > 1e-9)
+    white, weights = samples["compared"][felt] @ np.linalg.inv(root).T, softmax(alone[felt])
+
+    def density_near(row):
+        # A sample's own term would raise the density wherever it is looked at.
+        terms = weights * np.exp(-np.sum((white - white[row] - generator.normal(size=2)) ** 2, axis=1) / 2)
+        return (terms.sum() - terms[row]) / (1 - weights[row]) / (2 * np.pi * np.linalg.det(root))
+
+    densities = np.array([density_near(row) for row in generator.choice(len(white), 10000, p=weights)])
+    at_zero = np.exp(logsumexp(joint) - logsumexp(alone))
+    counted = stats.norm.isf(np.mean(densities < at_zero) / 2)
+    return counted if counted < 2.5 else stats.norm.isf(at_zero / np.quantile(densities, 0.99) / 2)
 
 
 def interval(samples, entry):
@@ -149,7 +149,7 @@ def guessed_evidences(found, entry):
 
 
 def close(name, entries):
-    found = fb.explain(case(name), reference=planck(), on=COMPARED)
+    found = fb.explain(case(name), reference=planck_chain(), on=COMPARED)
     print(found, flush=True)
     with single_threaded_algebra():
         base, *runs = parallel_map(lambda entry: run(name, entry, guessed_evidences(found, entry)), [None, *entries])

@@ -1,6 +1,5 @@
-"""Check `explain` by injection, by coverage, and by refitting real surveys with the values that it finds."""
+"""Check `explain`'s best fits by injection, by coverage, and by refitting real surveys with the values found."""
 
-import contextlib
 import tempfile
 from pathlib import Path
 
@@ -95,12 +94,12 @@ def coverage():
 def close(name, chain, candidates):
     reference = data_path(chain)
     with tempfile.TemporaryDirectory() as folder:
-        found = fb.explain(published(name), reference=reference, output=Path(folder) / name)
+        found = fb.explain(published(name), reference=reference, best_fits=True, output=Path(folder) / name)
     print(found)
     for candidate in (found[each] for each in candidates):
         refit = published(name)
         refit["params"] |= dict(candidate.value)
-        again = fb.explain(refit, reference=reference, on=found.compared, systematic="stretch_1")
+        again = fb.explain(refit, reference=reference, on=found.compared, systematic="stretch_1", best_fits=True)
         print(f"{candidate.name}: {candidate.tension_left_sigma:.2f}σ predicted, {again.tension_sigma:.2f}σ refitted")
 
 
@@ -112,13 +111,6 @@ def kids():
 def des():
     """DES Y1 against Planck, refitted with the value found."""
     close("des_y1", "chains-getdist-des-planck/Planck18TTTEEE", ["photo_z_width"])
-
-
-def tatt():
-    """DES Y3 and DECADE against Planck, from their published files, with the whole catalogue."""
-    with contextlib.chdir(Path(data_path("des-y3-kids")).parents[1]):
-        for name in ("des_y3", "decade_ngc"):
-            print(fb.explain(f"cases/{name}.yaml", reference=data_path("chains-cobaya-planck/compare_devel_drag")))
 
 
 def cobaya_des():
@@ -155,4 +147,4 @@ def cobaya_des():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [lsst, roman, coverage, kids, des, tatt, cobaya_des])
+    run_parts(__doc__, [lsst, roman, coverage, kids, des, cobaya_des])

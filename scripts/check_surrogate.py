@@ -61,48 +61,30 @@ def with_fine_camb(info):
     return info | {"theory": {"camb": {"extra_args": settings}}}
 
 
-def against_itself(info, exact):
-    """How far the exact errors move with steps that are 1.5 times as long."""
-    try:
-        return f"{largest(fb.forecast(info, exact=True, step_scale=1.5).sigma, exact.sigma, exact.sigma):.2%}"
-    except fb.FisherBiasError:
-        return "diverges"
+def differences(info):
+    """The largest ones in the errors, as a share, and in the biases and the best fits, in σ; and their costs."""
+    (ours, seconds), (exact, exact_seconds) = (timed(fb.forecast, info, exact=each) for each in (False, True))
+    # A fit on CAMB alone that began at our answer could stop there for its noise, so it begins at the refs too.
+    (fit, fit_seconds), (exact_fit, _) = (timed(fb.fit, info, exact=each) for each in (False, True))
+    runs = ", ".join(str(each.camb_check["runs"]) if each.camb_check else "CAMB alone" for each in (ours, fit))
+    return (
+        largest(ours.sigma, exact.sigma, exact.sigma),
+        largest(ours.bias, exact.bias, exact.sigma),
+        largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma),
+    ), [runs, f"{seconds:.1f}, {exact_seconds:.1f}, {fit_seconds:.1f}"]
 
 
 def compare(cases):
+    """A case that misses a goal is repeated on a finer CAMB, which shows how much of that is CAMB's own noise."""
     rows = []
     for label, info in cases:
-        (ours, seconds), (exact, exact_seconds) = (timed(fb.forecast, info, exact=each) for each in (False, True))
-        fine = [timed(fb.forecast, with_fine_camb(info), exact=each)[0] for each in (False, True)]
-        fit = timed(fb.fit, info)[0]
-        # A fit on CAMB alone that began at our answer could stop there for its noise, so it begins at the refs too.
-        exact_fit = timed(fb.fit, info, exact=True)[0]
-        fine_fits = [timed(fb.fit, with_fine_camb(info), exact=each)[0] for each in (False, True)]
-        rows.append(
-            [
-                label,
-                f"{largest(ours.sigma, exact.sigma, exact.sigma):.2%}",
-                against_itself(info, exact),
-                f"{largest(fine[0].sigma, fine[1].sigma, fine[1].sigma):.2%}",
-                f"{largest(ours.bias, exact.bias, exact.sigma):.3f}",
-                f"{largest(fit.best_fit, exact_fit.best_fit, exact_fit.sigma):.3f}",
-                f"{largest(fine_fits[0].best_fit, fine_fits[1].best_fit, fine_fits[1].sigma):.3f}",
-                ", ".join(str(each.camb_check["runs"]) if each.camb_check else "CAMB alone" for each in (ours, fit)),
-                f"{seconds:.1f}, {exact_seconds:.1f}",
-            ]
-        )
-        print(*rows[-1], sep=" | ", flush=True)
-    header = [
-        "case",
-        "errors",
-        "exact, other steps",
-        "errors, fine CAMB",
-        "biases/σ",
-        "fits/σ",
-        "fits/σ, fine CAMB",
-        "runs: forecast, fit",
-        "seconds: ours, exact",
-    ]
+        for name, each in ((label, info), ("  on a finer CAMB", with_fine_camb(info))):
+            (errors, biases, fits), costs = differences(each)
+            rows.append([name, f"{errors:.2%}", f"{biases:.3f}", f"{fits:.3f}", *costs])
+            print(*rows[-1], sep=" | ", flush=True)
+            if errors <= 0.015 and max(biases, fits) <= 0.05:
+                break
+    header = ["case", "errors", "biases/σ", "fits/σ", "runs: forecast, fit", "seconds: forecast, exact, fit"]
     print(tabulate(rows, header, "github", disable_numparse=True))
 
 

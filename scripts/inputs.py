@@ -25,6 +25,10 @@ def data_path(pattern):
     return str(next(folder.glob(pattern), folder / pattern))
 
 
+def planck_chain():
+    return data_path("chains-cobaya-planck/compare_devel_drag")
+
+
 def example(name, params=None, **options):
     """A file of yaml/, with some parameters and some options of its likelihood replaced."""
     info = yaml_load_file(str(ROOT / "yaml" / f"{name}.yaml"))

@@ -75,7 +75,7 @@ def test_a_clean_mock_has_no_tension_and_an_absorbed_entry_no_response():
 
 
 def test_a_tension_that_nothing_plausible_explains_is_said_first():
-    found = fb.explain(quick(), reference={"sigma8": (0.5, 0.003)})
+    found = fb.explain(quick(), reference={"sigma8": (0.5, 0.003)}, best_fits=True)
     assert str(found).startswith("Nothing plausible explains")
 
 

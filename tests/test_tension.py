@@ -14,10 +14,16 @@ from support import flat, quick, toy
 import cobaya_fisherbias as fb
 import yaml
 from cobaya_fisherbias import FisherBiasError, Systematic
+from cobaya_fisherbias.inference.draws import Draws, Sharing, Trailing
 from cobaya_fisherbias.inference.gaussian_mixture import GaussianMixture, fit_mixture
+from cobaya_fisherbias.inference.least_squares import Objective
 from cobaya_fisherbias.inference.marginals import marginal
+from cobaya_fisherbias.inference.mixture import Mixture
+from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.tension_measures import measures_of_densities, parameter_shift
+from cobaya_fisherbias.inference.transport import Transport
 from cobaya_fisherbias.output.summaries import read_posterior
+from cobaya_fisherbias.tension.candidate import Candidate
 
 MEASURES = ("parameter_shift", "gaussian", "best_fit", "suspiciousness")
 # Rows of the data: a and b are measured, and the last two see only the candidates.
@@ -127,6 +133,38 @@ def test_a_pair_is_tried_where_none_suffices_alone():
     blind = fb.explain(linear([3.4, 0, 0.3, 0]), blind=True, **settings)
     assert len(blind.candidates) == 2
     assert not any(char.isdigit() for char in json.dumps([blind.to_dict()[key] for key in ("tension", "monte_carlo")]))
+
+
+def test_a_small_share_of_a_large_tension_is_no_help():
+    own = [Systematic(n, parameters=n, sigma=sigma, family=n) for n, sigma in (("psi", 0.2), ("other", 1.0))]
+    found = fb.explain(linear([40, 0, 0, 0]), reference={"a": (0, 0.5)}, on=["a"], candidates=own)
+    assert found.headline().startswith("Nothing plausible explains")
+    assert found["psi"].relief > 5
+    assert (found["psi"].status, found["other"].status) == ("fails", "partial")
+
+
+def test_bins_that_move_together_take_one_line_also_in_a_pair():
+    values = {"m_1": 0.1, "m_2": 0.1, "dz_1": 0.1, "dz_2": 0.2, "A_IA": 0.1, "A_mod": 0.1}
+    words = dict.fromkeys(("name", "family", "status", "verdict", "source"), "")
+    pair = Candidate(value=values, error=dict.fromkeys(values, 0.05), linear_value={}, tension_left_sigma=0, **words)
+    assert [line.split()[0] for line in pair.value_text().splitlines()] == ["m_1..2", "dz_1", "dz_2", "A_IA", "A_mod"]
+
+
+def test_draws_that_share_a_parameter_give_the_evidence_and_its_error():
+    """Most of the weights' scatter comes from the shared parameter, so a group is worth about one point."""
+    centre, prior = np.array([0.8, 0.1]), Prior.unbounded(("costly", "cheap"), np.zeros(2))
+    unit, ends = np.random.default_rng(0).normal(size=(4000, 2)), (prior.lower, prior.upper)
+    part = Transport(unit, np.ones(4000), *ends, np.arange(2), np.zeros((0, 0)), ends=np.array(ends))
+    trailing, samples = Trailing(np.zeros(0, int), np.zeros((2, 0)), np.zeros((0, 0))), []
+    for seed in range(100):
+        draws = Draws(Objective(lambda points: points - centre, prior), trailing, Sharing(8, (0,)))
+        draws.add(Mixture([part], np.ones(1)), np.random.default_rng(seed).random((800, 2)), 1.0)
+        samples.append(draws.sample())
+    assert [len(set(column)) for column in samples[0].points.T] == [100, 800]
+    assert len(set(samples[0].draw(30, np.random.default_rng(0))[:, 0])) == 30
+    integrals = [each.ln_integral for each in samples]
+    assert np.mean(integrals) == pytest.approx(np.log(2 * np.pi), abs=0.03)
+    assert np.std(integrals) == pytest.approx(np.mean([each.ln_integral_error for each in samples]), rel=0.25)
 
 
 def test_a_chain_as_the_observed_side_has_the_closed_form_too():

@@ -28,6 +28,8 @@ _INSTALLED = tuple(
     os.path.join(folder, "")
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 )
+# Python's own entries of a class or module, which decide nothing that it does.
+_BOOKKEEPING = frozenset({"_abc_impl", "__annotate__", "__annotate_func__"})
 # Code that uses one of these reaches values that cannot be found without running it.
 _DYNAMIC_GLOBALS = frozenset({"eval", "exec", "globals", "__import__"})
 _DYNAMIC_NAME = "import_module"
@@ -129,7 +131,7 @@ def _attributes(namespace: Mapping[str, Any]) -> list[Any]:
     return [
         (name, value)
         for name, value in namespace.items()
-        if name != "_abc_impl" and (not name.startswith("__") or isinstance(value, FunctionType | staticmethod))
+        if name not in _BOOKKEEPING and (not name.startswith("__") or isinstance(value, FunctionType | staticmethod))
     ]
 
 

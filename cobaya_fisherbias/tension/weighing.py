@@ -31,10 +31,8 @@ class Needed:
     def of(cls, sample: Sample, prior: Prior) -> Needed:
         """From a sample whose last parameters are the amplitudes, drawn under their `prior`."""
         points, weights = sample.points[:, -len(prior.names) :], sample.weights
-        found = [
-            marginal(column, weights, *ends, sample.effective)
-            for column, *ends in zip(points.T, prior.lower, prior.upper, strict=True)
-        ]
+        ranges = zip(points.T, prior.lower, prior.upper, strict=True)
+        found = [marginal(column, weights, low, high, sample.effective) for column, low, high in ranges]
         modes, covariance = np.array([[each.mode for each in found]]), weighted_moments(points, weights)[1]
         ln_peak = (
             found[0].ln_peak if len(found) == 1 else fit_mixture(points, weights, sample.effective).ln_density(modes)[0]
