@@ -219,3 +219,8 @@ def test_the_saved_surrogate_is_used_only_for_identical_inputs(tmp_path, monkeyp
         fb.explain(info, reference={"S8": (s8, 0.005)}, **settings)
         runs.append(len(trained) - sum(runs))
     assert runs == [1, 0, 1]
+
+
+def test_the_track_of_a_pair_with_feedback_starts_at_the_assumed_calibration():
+    found = fb.explain(quick(truth={"m_5": 0.05}), systematic=["m_5", "baryonic_feedback"]).candidates[0]
+    assert found.track_values[0] == pytest.approx({"m_5": 0, "HMCode_logT_AGN": 7})

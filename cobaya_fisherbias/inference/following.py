@@ -19,8 +19,8 @@ from .transport import Transport
 
 _WIDER = 1.15  # the further parameters' first draws, against Laplace's errors, which may be too small
 _TO_FIT = 2000  # points of each moved part
-_LEAST_ROUND, _MOST_ROUND = 512, 4096  # groups; powers of 2, as quasi-random ones need
-_MOST_POINTS = 100  # for each effective one that is wanted
+_LEAST_POINTS, _LEAST_GROUPS, _MOST_GROUPS = 512, 128, 4096  # in a round; powers of 2, as quasi-random points need
+_MOST_DRAWN = 100  # groups, for each effective one that is wanted
 # A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
@@ -97,7 +97,7 @@ class Follower:
             objective = unrolled(objective, (first.lower + first.upper) / 2)
         wrapped = (lambda points: recording(wrap(points))) if recording else None
         self._draws, self._group = Draws(objective, trailing, sharing, wrapped), sharing.group
-        self._least_round = _LEAST_ROUND if sharing.group == 1 else _LEAST_ROUND // 2
+        self._least_round = max(_LEAST_POINTS // sharing.group, _LEAST_GROUPS)
         self.proposal, self._generator = proposal, np.random.default_rng(seed)
         self._waiting, self._known_at_change, self._drawn_at_change = [proposal], 0.0, 0
         self._closeness: dict[Mixture, list[float]] = {}
@@ -105,11 +105,11 @@ class Follower:
     def sample(self, effective: float) -> Sample:
         """At least `effective` points, those of earlier calls included; fewer only if the posterior defies the map."""
         draws = self._draws
-        while len(draws) < _MOST_POINTS * effective:
+        while len(draws) < _MOST_DRAWN * effective:
             if self._waiting:
                 self._draw(self._waiting.pop(), self._least_round)
             elif (known := draws.sample().effective) < effective:
-                needed = min((effective / known - 1) * len(draws), len(draws) / 2, _MOST_ROUND)
+                needed = min((effective / known - 1) * len(draws), len(draws) / 2, _MOST_GROUPS)
                 self._draw(self.proposal, max(self._least_round, 1 << int(np.log2(max(needed, 1)))))
             else:
                 break

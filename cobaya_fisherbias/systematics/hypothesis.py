@@ -119,6 +119,11 @@ class Hypothesis:
         return self.term_priors if np.isfinite(self.term_priors.sigma).all() else None
 
     @property
+    def weakest(self) -> Array:
+        """The amplitudes that come nearest to the assumed model: zero, or the lowest for a term that is not nested."""
+        return np.where([term.is_nested for term in self.terms], 0.0, self.search.lower)
+
+    @property
     def start(self) -> Array:
         return np.array([term.start for term in self.terms])
 

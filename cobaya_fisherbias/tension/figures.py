@@ -12,8 +12,8 @@ from ..output.triangle import chain_for_getdist, triangle
 from .candidate import TENSION_THRESHOLD, UNANSWERED, Candidate
 from .result import Explanation
 
-_MOST_PARAMETERS, _MOST_TRACKS = 5, 6
-_TRACK_COLOURS = (COLOURS[7], COLOURS[4], COLOURS[2], COLOURS[3], COLOURS[6], "#882255")
+_MOST_PARAMETERS, _MOST_TRACKS = 5, 5
+_TRACK_COLOURS = (COLOURS[7], COLOURS[4], COLOURS[2], COLOURS[3], "#882255")
 _STATUS = {
     "explains": ("could explain it", COLOURS[2]),
     "noticed": ("would have been noticed", COLOURS[3]),
@@ -43,7 +43,9 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
                 if len(names) < len(result.compared)
                 else result.to_getdist(side)
             )
-    by_family = {c.family: c for c in reversed(result.candidates) if c.track is not None and len(c.track) > 2}
+    # Pairs count as one family, so that single causes keep their place in the figure.
+    tracked = [c for c in reversed(result.candidates) if c.track is not None and len(c.track) > 2]
+    by_family = {"+" if "+" in c.family else c.family: c for c in tracked}
     shown = [candidate for candidate in result.candidates if candidate in by_family.values()][:_MOST_TRACKS]
     tracks = [end - np.asarray(candidate.track)[:, columns] for candidate in shown]
     with triangle(path, names, labels, layers) as plot:

@@ -18,8 +18,7 @@ TRACK = np.linspace(0, 1, 5)  # shares of the way to the value needed
 
 def along_track(hypothesis: Hypothesis, amplitudes: Array) -> Array:
     """The amplitudes at each step of the track, shape (`TRACK`, amplitudes)."""
-    first = np.zeros(len(amplitudes)) if hypothesis.nested else hypothesis.search.lower
-    return first + np.outer(TRACK, amplitudes - first)
+    return hypothesis.weakest + np.outer(TRACK, amplitudes - hypothesis.weakest)
 
 
 def track_of(problem: Problem, shifter: Shifter, amplitudes: Array) -> list[Caused]:

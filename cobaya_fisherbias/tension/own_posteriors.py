@@ -34,9 +34,9 @@ from .ties import RESIDUAL_PRECISION, root_precision, shared_priors
 _OWN, _JOINT = 2000, 1000
 _TOLERANCE = 0.1  # the surrogate's rms error in χ², which moves a tension of 2σ by under 0.03σ
 _MOST_RUNS = 600
-# Points for each cosmology under perturbation theory, where together they cost a quarter more than one does. Without it
-# they pay only while a map is still poor.
-_GROUP, _MAPPING_GROUP = 8, 4
+# Points for each cosmology, which together cost a third more than one does. They pay while a proposal is still poor,
+# and always under perturbation theory, whose cosmologies cost more and whose parameters are far from Gaussian.
+_GROUP, _GROUP_WITH_SQUARES = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Base:
         self, objective: Objective, recording: Recording, minima: Sequence[Minimum], model: Model, seed: int
     ) -> Follower:
         """A sampler of another objective, of this `model`, to whose `minima` the centred fit has moved."""
-        prior, sharing = objective.prior, sharing_of(model, _MAPPING_GROUP)
+        prior, sharing = objective.prior, sharing_of(model)
         proposal = moved_map(self.map, self.origin, landmarks_among(prior, minima), prior, sharing, seed)
         return Follower(objective, recording, proposal, self.trailing, sharing, seed)
 
@@ -95,9 +95,9 @@ class OwnPosteriors:
     tension: Tension
 
 
-def sharing_of(model: Model, least: int = 1) -> Sharing:
-    """Groups of at `least` so many points. They pay most where the nuisance parameters' posterior is not Gaussian."""
-    group = _GROUP if has_squares(model) else least
+def sharing_of(model: Model, *, is_mapped: bool = False) -> Sharing:
+    """The groups in which to draw a posterior of this model, also once it `is_mapped` well."""
+    group = _GROUP_WITH_SQUARES if has_squares(model) else 1 if is_mapped else _GROUP
     if group == 1 or not model.is_cosmological.any() or not model.surveys:
         return NO_SHARING
     # Feedback changes P(k, z), and so costs half as much as a new cosmology.
@@ -130,11 +130,7 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     ]
     samplers = [
         ImportanceSampler(
-            target.objective(assumed, assumed.search),
-            minima,
-            model.is_cosmological,
-            generator,
-            sharing_of(model, _MAPPING_GROUP),
+            target.objective(assumed, assumed.search), minima, model.is_cosmological, generator, sharing_of(model)
         )
         for target, minima in zip(targets, (alone, together), strict=True)
     ]
@@ -189,9 +185,8 @@ def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int)
 def _base(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> Base:
     problem, assumed, prior = target.problem, target.problem.frame.assumed, target.problem.tie.prior
     objective = target.objective(assumed, assumed.search)
-    follower = Follower(
-        objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing_of(assumed.model), seed
-    )
+    sharing = sharing_of(assumed.model, is_mapped=True)
+    follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing, seed)
     sample = follower.sample(effective)
     tie = replace(problem.tie if target.reference else problem.tie.untied(prior), centred=True)
     largest = follower.proposal.parts[follower.proposal.shares.argmax()].arrays

@@ -39,7 +39,7 @@ def _scan(
     """The rows, and the point at which each one's fit has ended."""
     search, rows, fits = hypothesis.search, [], []
     frame = Frame(Hypothesis(hypothesis.model), names, reference, centred=False)
-    origin = np.zeros(len(amplitudes)) if hypothesis.nested else search.lower
+    origin = hypothesis.weakest
     start = reference
     for factor in FACTORS:
         change = origin + factor * (amplitudes - origin)
