@@ -96,7 +96,7 @@ def coverage():
     found = each_mock(holds, range(100, 200))
     for entry in ENTRIES:
         print(f"{entry}: {sum(held for name, held, _ in found if name == entry)} intervals hold the truth")
-    print(f"Of {len(found)} mocks, {np.mean([held for _, held, _ in found]):.0%} do.")
+    print(f"Of 100 mocks, {sum(held for _, held, _ in found)} do, and {100 - len(found)} were refused.")
 
 
 def families():

@@ -223,6 +223,20 @@ def test_an_amplitude_that_enters_squared_has_both_values():
     assert sorted([found.value["psi"], found.second_value["psi"]]) == pytest.approx([-2, 2], abs=0.1)
 
 
+def test_a_candidate_whose_posterior_has_another_shape_is_mapped_afresh():
+    """Without psi the data pin b a hundred times more tightly than with it."""
+
+    def model(a, b, psi):
+        return [a + psi, b * 100 / (1 + psi**2), psi]
+
+    info = toy(model, [10, 0, 10], {"a": flat(0, 50), "b": flat(0, 50), "psi": 0})
+    found = fb.explain(info, reference={"a": (0, 0.1)}, on=["a"], systematic="psi", prior={"psi": (0, 10)})
+    psi = np.linspace(-40, 40, 80001)
+    likelihood = stats.norm.pdf(10 - psi, 0, 1.01**0.5) * stats.norm.pdf(10 - psi) * (1 + psi**2)
+    expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(psi, 0, 10), psi) / likelihood[40000])
+    assert found["psi"].ln_evidence == pytest.approx(expected, abs=0.1)
+
+
 def test_the_reference_may_be_a_second_input(tmp_path):
     other = {"likelihood": {"theirs": "lambda a: -0.5 * ((a - 3) / 0.5) ** 2"}, "params": {"a": flat(0, 20)}}
     (path := tmp_path / "theirs.yaml").write_text(yaml.safe_dump(other))

@@ -16,6 +16,8 @@ from .proposal import effective_size
 # Points (k, parameters) to an objective's residuals, and to further values (k, any) that come at no extra cost.
 type Recording = Callable[[Array], tuple[Array, Array]]
 
+# In σ of its prior. Where the data fit very badly, a longer step of a trailing parameter leaves its linear range.
+_LONGEST_STEP = 5.0
 _MOST_NUMBERS = 5_000_000  # residuals at a time, which bounds the memory
 
 
@@ -126,13 +128,16 @@ class Draws:
         if np.isfinite(costs).sum() < len(points) / 20:
             raise FisherBiasError("The model fails over most of the posterior. Narrow the priors to where it works.")
         modes, step = points.copy(), gradient @ self._trailing.spread
-        modes[:, self._trailing.indices] -= step
+        reach = np.max(np.abs(step) / self._objective.prior.sigma[self._trailing.indices], axis=1, initial=0)
+        taken = _LONGEST_STEP / np.maximum(reach, _LONGEST_STEP)
+        modes[:, self._trailing.indices] -= taken[:, None] * step
+        gain = taken * (2 - taken) * np.sum(step * gradient, axis=1)
         if (proposal, inflation) not in self._proposals:
             self._proposals.append((proposal, inflation))
             self._counts.append(0)
             self._ln_densities.append([proposal.ln_density(each.points, inflation) for each in self._rounds])
         self._counts[index := self._proposals.index((proposal, inflation))] += len(points)
-        self._rounds.append(_Round(points, costs, modes, costs - np.sum(step * gradient, axis=1), records))
+        self._rounds.append(_Round(points, costs, modes, costs - gain, records))
         for (each, widened), known in zip(self._proposals, self._ln_densities, strict=True):
             known.append(each.ln_density(points, widened))
         return self.of_groups(normalised(-costs / 2 - self._ln_densities[index][-1][1]))

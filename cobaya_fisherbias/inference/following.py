@@ -1,6 +1,6 @@
 """A posterior that differs little from one that is mapped already: its map, moved, serves as the proposal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import entr, softmax
@@ -10,7 +10,7 @@ from ..arrays import Array
 from .adaptation import refitted, thinned
 from .draws import Draws, Recording, Sample, Sharing, Trailing
 from .gaussian import draw_between, inverse
-from .importance import NARROWEST
+from .importance import NARROWEST, ImportanceSampler
 from .least_squares import Minimum, Objective, laplace, unrolled
 from .mixture import Mixture
 from .prior import Prior
@@ -24,6 +24,7 @@ _MOST_DRAWN = 100  # groups, for each effective one that is wanted
 # A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
+_HOPELESS = 0.03  # of the draws: a proposal whose perplexity stays lower after a refit is of another posterior
 _GOOD_ENOUGH = 0.5  # of the draws: with so many effective ones, a refit is more often worse than better
 _WORTH_A_TRIAL = 4  # least rounds that must still lie ahead
 _MORE_KNOWN, _MORE_DRAWN = 2, 1.5  # the factors by which the effective points, or all, grow before the next change
@@ -80,7 +81,7 @@ class Follower:
     """Quasi-random importance sampling of an objective, from a `proposal` that is changed only where it proves off.
 
     A map that is fitted to a few hundred points can be worse than the one that drew them, so each gets a trial, and the
-    closest goes on.
+    closest goes on. If the first rounds find next to nothing, the posterior is mapped by the sampler from `afresh`.
     """
 
     def __init__(
@@ -91,34 +92,45 @@ class Follower:
         trailing: Trailing,
         sharing: Sharing,
         seed: int,
+        afresh: Callable[[], ImportanceSampler] | None = None,
     ):
-        first, wrap = proposal.parts[0], objective.prior.wrap
-        with np.errstate(invalid="ignore"):  # only the middle of a periodic parameter counts
-            objective = unrolled(objective, (first.lower + first.upper) / 2)
-        wrapped = (lambda points: recording(wrap(points))) if recording else None
-        self._draws, self._group = Draws(objective, trailing, sharing, wrapped), sharing.group
+        wrap = objective.prior.wrap
+        self._objective, self._recording = objective, (lambda points: recording(wrap(points))) if recording else None
+        self._sharing, self._afresh, self._generator = sharing, afresh, np.random.default_rng(seed)
         self._least_round = max(_LEAST_POINTS // sharing.group, _LEAST_GROUPS)
-        self.proposal, self._generator = proposal, np.random.default_rng(seed)
+        self._begin(proposal, trailing)
+
+    def _begin(self, proposal: Mixture, trailing: Trailing) -> None:
+        first = proposal.parts[0]
+        with np.errstate(invalid="ignore"):  # only the middle of a periodic parameter counts
+            objective = unrolled(self._objective, (first.lower + first.upper) / 2)
+        self.proposal, self._draws = proposal, Draws(objective, trailing, self._sharing, self._recording)
         self._waiting, self._known_at_change, self._drawn_at_change = [proposal], 0.0, 0
         self._closeness: dict[Mixture, list[float]] = {}
 
     def sample(self, effective: float) -> Sample:
         """At least `effective` points, those of earlier calls included; fewer only if the posterior defies the map."""
-        draws = self._draws
-        while len(draws) < _MOST_DRAWN * effective:
+        while (drawn := len(self._draws)) < _MOST_DRAWN * effective:
             if self._waiting:
                 self._draw(self._waiting.pop(), self._least_round)
-            elif (known := draws.sample().effective) < effective:
-                needed = min((effective / known - 1) * len(draws), len(draws) / 2, _MOST_GROUPS)
+            elif (known := self._draws.sample().effective) < effective:
+                needed = min((effective / known - 1) * drawn, drawn / 2, _MOST_GROUPS)
                 self._draw(self.proposal, max(self._least_round, 1 << int(np.log2(max(needed, 1)))))
             else:
                 break
-            if not self._waiting:
+            if self._afresh and self._is_hopeless():
+                sampler, self._afresh = self._afresh(), None
+                sampler.sample(0)
+                self._begin(sampler.proposal, sampler.trailing)
+            elif not self._waiting:
                 self._consider_changes(effective)
-        return draws.sample()
+        return self._draws.sample()
+
+    def _is_hopeless(self) -> bool:
+        return len(self._closeness) > 1 and max(map(max, self._closeness.values())) < _HOPELESS
 
     def _draw(self, proposal: Mixture, size: int) -> None:
-        unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size * self._group)
+        unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size * self._sharing.group)
         weights = self._draws.add(proposal, unit, NARROWEST)
         # The weights' perplexity scatters far less than their effective size does.
         self._closeness.setdefault(proposal, []).append(float(np.exp(entr(weights).sum()) / size))
@@ -138,8 +150,8 @@ class Follower:
             return
         self._known_at_change, self._drawn_at_change = known, len(self._draws)
         enough = _FOR_EACH_PARAMETER * len(self.proposal.parts[0].order) * len(self.proposal.parts)
-        if is_lost or self._group > 1 or known > enough:
-            wanted = _TEMPERED * self._group
+        if is_lost or self._sharing.group > 1 or known > enough:
+            wanted = _TEMPERED * self._sharing.group
             self._waiting.append(refitted(self.proposal, points, weights, wanted, prune=False, reorder=False))
         else:
             self._waiting.append(_recentred(self.proposal, points, weights))

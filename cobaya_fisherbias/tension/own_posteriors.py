@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
+from ..errors import FisherBiasError
 from ..formats.posteriors import Posterior
 from ..inference.draws import NO_SHARING, Recording, Sample, Sharing, Trailing
 from ..inference.following import Follower, moved_map
@@ -82,7 +83,13 @@ class Base:
         """A sampler of another objective, of this `model`, to whose `minima` the centred fit has moved."""
         prior, sharing = objective.prior, sharing_of(model)
         proposal = moved_map(self.map, self.origin, landmarks_among(prior, minima), prior, sharing, seed)
-        return Follower(objective, recording, proposal, self.trailing, sharing, seed)
+
+        def afresh() -> ImportanceSampler:
+            own = landmarks_among(prior, [minimise(objective, each.x) for each in minima])
+            curved = model.is_cosmological[: len(prior.names)]
+            return ImportanceSampler(objective, own, curved, np.random.default_rng(seed), sharing)
+
+        return Follower(objective, recording, proposal, self.trailing, sharing, seed, afresh)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,11 +141,15 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
         )
         for target, minima in zip(targets, (alone, together), strict=True)
     ]
+    try:
+        _map(emulation, samplers, generator)
+    except FisherBiasError as error:
+        raise FisherBiasError(
+            f"The posteriors could not be sampled, at a tension of {problem.tension:.1f}σ by best fits. {error} "
+            "--best-fits needs no samples."
+        ) from error
     if emulation.active:
-        train_on(emulation, samplers, _TOLERANCE, _MOST_RUNS, generator)
         span_systematics(emulation, together[0].x)
-    for sampler in () if emulation.active else samplers:
-        sampler.sample(MAPPED)
     problem = problem_from_data(model, sides, replace(problem.start, reference=together[0].x))
     own_base, joint_base = (
         _base(replace(target, problem=problem), sampler, effective, seed)
@@ -147,6 +158,15 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     return OwnPosteriors(
         own_base, joint_base, problem, _tension(problem, own_base.sample, joint_base.sample, reference)
     )
+
+
+def _map(emulation: Emulation, samplers: Sequence[ImportanceSampler], generator: np.random.Generator) -> None:
+    """Let the samplers learn their proposals, and any surrogate their posteriors."""
+    if emulation.active:
+        train_on(emulation, samplers, _TOLERANCE, _MOST_RUNS, generator)
+    else:
+        for sampler in samplers:
+            sampler.sample(MAPPED)
 
 
 def _with_rows(minimum: Minimum, count: int) -> Minimum:
