@@ -125,7 +125,7 @@ def test_a_better_fit_without_relief_comes_after_what_explains_and_what_helps(th
 
 
 def test_a_pair_is_tried_where_none_suffices_alone():
-    own = [Systematic(n, parameters=n, sigma=sigma, family=n) for n, sigma in (("psi", 1.0), ("other", 1.2))]
+    own = [Systematic(n, parameters=n, sigma=sigma) for n, sigma in (("psi", 1.0), ("other", 1.2))]
     settings = {"reference": {"a": (0, 0.5)}, "on": ["a"], "candidates": own}
     found = fb.explain(linear([3.4, 0, 0.3, 0]), **settings)
     assert found.candidates[0].name in ("psi+other", "other+psi")
@@ -223,18 +223,20 @@ def test_an_amplitude_that_enters_squared_has_both_values():
     assert sorted([found.value["psi"], found.second_value["psi"]]) == pytest.approx([-2, 2], abs=0.1)
 
 
-def test_a_candidate_whose_posterior_has_another_shape_is_mapped_afresh():
-    """Without psi the data pin b a hundred times more tightly than with it."""
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_candidate_may_have_a_posterior_of_quite_another_shape(count):
+    """Without psi the data pin `count` parameters a hundred times more tightly than with it."""
 
-    def model(a, b, psi):
-        return [a + psi, b * 100 / (1 + psi**2), psi]
+    def model(a, b, c, d, e, psi):
+        factors = np.where(np.arange(4) < count, 100 / (1 + 4 * psi**2), 1)
+        return [a + psi, psi, *factors * [b, c, d, e]]
 
-    info = toy(model, [10, 0, 10], {"a": flat(0, 50), "b": flat(0, 50), "psi": 0})
-    found = fb.explain(info, reference={"a": (0, 0.1)}, on=["a"], systematic="psi", prior={"psi": (0, 10)})
-    psi = np.linspace(-40, 40, 80001)
-    likelihood = stats.norm.pdf(10 - psi, 0, 1.01**0.5) * stats.norm.pdf(10 - psi) * (1 + psi**2)
-    expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(psi, 0, 10), psi) / likelihood[40000])
-    assert found["psi"].ln_evidence == pytest.approx(expected, abs=0.1)
+    info = toy(model, [5, 5, 0, 0, 0, 0], {name: flat(0, 50) for name in "abcde"} | {"psi": 0})
+    found = fb.explain(info, reference={"a": (0, 0.1)}, on=["a"], systematic="psi", prior={"psi": (0, 2)})
+    psi = np.linspace(-10, 10, 20001)
+    likelihood = stats.norm.pdf(5 - psi, 0, 1.01**0.5) * stats.norm.pdf(5 - psi) * (1 + 4 * psi**2) ** count
+    expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(psi, 0, 2), psi) / likelihood[10000])
+    assert found["psi"].ln_evidence == pytest.approx(expected, abs=0.15)
 
 
 def test_the_reference_may_be_a_second_input(tmp_path):
@@ -245,13 +247,21 @@ def test_the_reference_may_be_a_second_input(tmp_path):
     assert found.tension_sigma == pytest.approx(3 / np.sqrt(OWN[0, 0] + 0.25), abs=0.07)
 
 
-@pytest.mark.parametrize(("header", "mean"), [("", 0), ("#sampler=fisher\n#mu_0=1.0\n#mu_1=7\n", 1)])
-def test_the_reference_may_be_a_fisher_matrix(tmp_path, header, mean):
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [
+        ("#a\ttheirs\n8\t2\n2\t1\n", 0),
+        ("#a\ttheirs\n#sampler=fisher\n#mu_0=1.0\n#mu_1=7\n8\t2\n2\t1\n", 1),
+        ("# MU_1 = 7,\n# mu_0 = 1.0,\n,a,theirs\na,8,2\ntheirs,2,1", 1),
+        ("Forecast of 2027\na 8 2\ntheirs 2 1\n", 0),
+    ],
+)
+def test_the_reference_may_be_a_fisher_matrix(tmp_path, text, mean):
     fisher = np.array([[8.0, 2], [2, 1]])
-    (path := tmp_path / "fisher.txt").write_text(f"#a\ttheirs\n{header}8\t2\n2\t1\n")
+    (path := tmp_path / "fisher.txt").write_text(text)
     found = fb.explain(linear([3, 0, 0, 0]), reference=path, on=["a"], systematic="a")
     assert found.tension_sigma == pytest.approx((3 - mean) / np.sqrt(OWN[0, 0] + np.linalg.inv(fisher)[0, 0]), abs=0.03)
-    assert any("fiducial point" in notice for notice in found.notices) == (not header)
+    assert any("fiducial point" in notice for notice in found.notices) == (not mean)
 
 
 @pytest.mark.parametrize(
@@ -260,6 +270,12 @@ def test_the_reference_may_be_a_fisher_matrix(tmp_path, header, mean):
         ("# omegam ns\n1e-4 0\n0 1e-5\n", "entries of a covariance"),
         ("# a b\n4 1\n1 3\n", "could be a Fisher matrix or a covariance"),
         ("4 1\n1 3\n", "without names"),
+        ("# omegam ns\n#mu_1=0.3\n#mu_2=1\n400 1\n1 300\n", "from #mu_0=VALUE to #mu_1=VALUE"),
+        ("# omegam ns\n#mu_0=0.3\n400 1\n1 300\n", "one line for each column"),
+        ("# omegam ns\n#mu_0=0.3\n#mu_1=0.8.5\n400 1\n1 300\n", "mu_1"),
+        ("# omegam ns\n400 90\n0 300\n", "not symmetric"),
+        ("# omegam ns\n400 0\n0 0\n", "diagonal entry for ns"),
+        (",omegam,ns\nns,400,1\nomegam,1,300\n", "Make them agree"),
         ("# omegam ns\n4 9\n9 3\n", "negative eigenvalue"),
         ("# omegam ns\n4 4\n4 4\n", "cannot be inverted"),
         ("# omegam ns\n400 1\n1 300\n", "none of this analysis's parameters"),
@@ -269,6 +285,57 @@ def test_a_matrix_that_may_not_be_a_fisher_matrix_is_refused(tmp_path, text, mes
     (path := tmp_path / "matrix.txt").write_text(text)
     with pytest.raises(FisherBiasError, match=message):
         fb.explain(linear(np.zeros(4)), reference=path, systematic="a")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_response_that_saturates_gives_a_limit(seed):
+    info = toy(lambda x, a: [x + 4 * np.tanh(a)], [5], {"x": flat(0, 50), "a": 0})
+    found = fb.explain(info, reference={"x": (0, 1)}, systematic="a", prior={"a": (0, 2)}, seed=seed)["a"]
+    a = np.linspace(-10, 10, 20001)
+    below = np.cumsum(stats.norm.pdf(5 - 4 * np.tanh(a), 0, 2**0.5))
+    assert np.interp(found.limits["a"]["lower"], a, below / below[-1]) == pytest.approx(0.32, abs=0.08)
+
+
+def test_a_wide_prior_on_a_parameter_without_a_range_is_not_cut():
+    info = toy(lambda x, a: [x + 0.2 * a], [5], {"x": flat(0, 200), "a": 0})
+    found = fb.explain(info, reference={"x": (0, 1)}, systematic="a", prior={"a": (0, 20)})["a"]
+    assert found.tension_marginalised_sigma == pytest.approx(5 / 18**0.5, abs=0.07)
+    assert found.ln_evidence == pytest.approx(np.diff(stats.norm.logpdf(5, 0, np.sqrt([2, 18])))[0], abs=0.05)
+
+
+@pytest.mark.parametrize("observed", [None, {"x": (2, 0.5**0.5), "y": (0, 0.5**0.5)}])
+def test_a_prior_that_a_second_input_shares_counts_once(observed):
+    """The reference knows y from that prior alone, so it cannot disagree in it."""
+    normal = {"prior": {"dist": "norm", "loc": 0, "scale": 1}, "ref": 0}
+    ours = toy(lambda x, y, psi: [x + psi, y], [4, 0], {"x": normal, "y": normal, "psi": 0})
+    theirs = {"likelihood": {"theirs": "lambda x, y: -0.5 * (x + 2) ** 2"}, "params": {"x": normal, "y": normal}}
+    found = fb.explain(ours, observed=observed, reference=theirs, on=["x", "y"], systematic="psi", seed=1)
+    assert dict(found.tension_by_parameter) == pytest.approx({"x": 4 / 1.5**0.5, "y": 0}, abs=0.15)
+
+
+@pytest.mark.parametrize("is_reference", [True, False])
+def test_the_tail_of_a_skewed_chain_has_an_honest_error_and_its_own_best_fit(is_reference):
+    skewed = MCSamples(samples=stats.gamma(3).rvs((20000, 1), random_state=0), names=["x"], sampler="nested")
+
+    def against(value):
+        sides = {"reference": skewed} if is_reference else {"observed": skewed, "reference": {"x": (value, 0.3)}}
+        info = toy(lambda x: [x], [value], {"x": flat(5, 50)}, np.array([[0.09]]))
+        return fb.explain(info, **sides, on=["x"], systematic="x")
+
+    x = np.linspace(1e-3, 30, 30000)
+    far, near = against(14), against(10)
+    exact = counted(gaussian_filter(stats.gamma(3).pdf(x), 300, mode="constant"), 13999)
+    assert abs(far.tension_sigma - exact) < 2 * far.monte_carlo["tension"]["parameter_shift"] < 1.5
+    assert [any("beyond the last samples" in n for n in each.notices) for each in (far, near)] == [True, False]
+    chi2 = -2 * stats.gamma(3).logpdf(x)
+    assert near.tension["best_fit"] == pytest.approx(np.sqrt(np.min(chi2 + (x - 10) ** 2 / 0.09) - chi2.min()), abs=0.2)
+
+
+def test_blinding_covers_the_data_of_a_second_input():
+    theirs = {"likelihood": {"theirs": "lambda a: -0.5 * (a - 3) ** 2"}, "params": {"a": flat(0, 20)}}
+    settings = {"shift": {"a": 1.0}, "systematic": "a", "blind": True}
+    assert not fb.explain(linear(np.zeros(4)), reference={"a": (3, 1)}, **settings).withheld
+    assert fb.explain(linear(np.zeros(4)), reference=theirs, **settings).withheld
 
 
 def test_planck_has_its_published_derived_parameters():
@@ -286,6 +353,7 @@ def test_a_result_keeps_its_numbers_when_saved_and_best_fits_remain(tmp_path):
     (saved,) = tmp_path.glob("*.json")
     assert fb.load_result(saved).to_dict() == found.to_dict()
     assert str(fb.load_result(saved)) == str(found)
+    assert saved.with_suffix(".md").read_text().startswith(f"The tension is {found.tension_sigma:.1f}σ in a, b.")
     fitted = fb.explain(linear([4, 0, 1, 0]), best_fits=True, **settings)
     assert (fitted.method, fitted.candidates[0].relief) == ("best_fit", None)
     assert fitted.candidates[0].ln_evidence == pytest.approx(found.candidates[0].ln_evidence, abs=0.03)

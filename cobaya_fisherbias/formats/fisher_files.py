@@ -1,7 +1,7 @@
 """Fisher matrices as text: a square table under a header line of parameter names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Array
-from ..errors import FisherBiasError
+from ..errors import FisherBiasError, number
 from ..inference.gaussian import covariance_of, modes_of
 from .names import our_names
 from .posteriors import Posterior, from_gaussian
-from .tables import read_table, read_text
+from .tables import read_text, table_in
 
 _LARGEST_FILE = 5_000_000  # bytes: room for 500 parameters, and a chain is not read twice
 _SYMMETRIC = 1e-3  # at unit diagonal, which leaves room for files of four digits
 # No experiment knows these to worse than 1, so their variances lie below 1 and their Fisher entries above.
 _OF_ORDER_ONE = ("omegam", "omegab", "ombh2", "omch2", "sigma8", "S8", "ns", "h")
+# A name before a row of numbers, as pandas and spreadsheets save it.
+_ROW_LABEL = re.compile(r"""^[ \t]*["']?([A-Za-z][^\s,;"']*)["']?[ \t,;]+(?=[-+.\d][-+.\deEdD \t,;]*$)""", re.MULTILINE)
+_CENTRE = re.compile(r"""^[ \t"']*#+[ \t]*mu_(\d+)[ \t]*[=:](.*)$""", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +61,51 @@ class FisherFile:
 
 
 def read_fisher(path: Path, renames: Mapping[str, str]) -> FisherFile | None:
-    """The Fisher matrix in a file; None if it holds no symmetric square table, as a chain does not."""
+    """The Fisher matrix in a file; None if it holds no square table, as a chain does not."""
     table = None
     if path.suffix not in (".covmat", ".json") and path.is_file() and path.stat().st_size < _LARGEST_FILE:
         with suppress(FisherBiasError):  # the reader of chains says what is wrong with it
-            table = read_table(path, "reference")
-    if table is None or len(table.values) != table.values.shape[1] or not np.all(table.values.diagonal() > 0):
+            text = read_text(path, "reference")
+            table = table_in(_ROW_LABEL.sub("", text), path, "reference")
+    if table is None or len(table.values) != table.values.shape[1] or path.suffix == ".margestats":
         return None
-    matrix, text = table.values, read_text(path, "reference")
-    scale = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
-    if not np.allclose(matrix / scale, matrix.T / scale, rtol=0, atol=_SYMMETRIC):
-        return None
-    if len(table.names) != len(matrix):
+    matrix, labels = table.values, tuple(_ROW_LABEL.findall(text)[-len(table.values) :])
+    if len(names := table.names or labels) != len(matrix):
         raise FisherBiasError(
             f"'{path}' is a matrix without names. Put a header line above it, with one name a column."
         )
-    _require_fisher(path, our_names(table.names, renames), matrix, text)
-    given = dict(re.findall(r"^#mu_(\d+)=\s*([-+.\deE]+)\s*$", text, re.MULTILINE))
-    centre = np.array([float(given.get(str(index), "nan")) for index in range(len(matrix))]) if given else None
-    return FisherFile(path, table.names, (matrix + matrix.T) / 2, centre)
+    if len(labels) == len(names) and [each.lower() for each in labels] != [each.lower() for each in names]:
+        raise FisherBiasError(f"'{path}' has the rows {', '.join(labels)} under {', '.join(names)}. Make them agree.")
+    _require_symmetric(path, names, matrix)
+    _require_fisher(path, our_names(names, renames), matrix, text)
+    return FisherFile(path, names, (matrix + matrix.T) / 2, _centre(path, text, len(matrix)))
+
+
+def _centre(path: Path, text: str, size: int) -> Array | None:
+    if not (lines := _CENTRE.findall(text)):
+        return None
+    if sorted(int(index) for index, _ in lines) != list(range(size)):
+        raise FisherBiasError(
+            f"'{path}' gives its centre as {', '.join(f'mu_{index}' for index, _ in lines)}. Expected one line for "
+            f"each column, from #mu_0=VALUE to #mu_{size - 1}=VALUE."
+        )
+    centre = np.empty(size)
+    for index, given in lines:
+        try:
+            centre[int(index)] = number(float(given.strip(" \t,;\"'")), "")
+        except (ValueError, FisherBiasError) as error:
+            raise FisherBiasError(f"'{path}': mu_{index} is {given.strip()!r}, expected a number.") from error
+    return centre
+
+
+def _require_symmetric(path: Path, names: Sequence[str], matrix: Array) -> None:
+    if empty := [name for name, entry in zip(names, matrix.diagonal(), strict=True) if not entry > 0]:
+        raise FisherBiasError(
+            f"The matrix '{path}' has no positive diagonal entry for {', '.join(empty)}. Remove that row and column."
+        )
+    scale = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+    if not np.allclose(matrix / scale, matrix.T / scale, rtol=0, atol=_SYMMETRIC):
+        raise FisherBiasError(f"The matrix '{path}' is not symmetric, as a Fisher matrix is. Save both of its halves.")
 
 
 def _require_fisher(path: Path, names: list[str], matrix: Array, text: str) -> None:

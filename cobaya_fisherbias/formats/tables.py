@@ -73,7 +73,11 @@ def read_table(path: object, what: str, *, growing: bool = False) -> Table:
     With `growing`, the file is a chain that a program appends to: a last line that it did not finish is left out,
     and missing values and columns of text are NaN.
     """
-    text = read_text(path, what)
+    return table_in(read_text(path, what), path, what, growing=growing)
+
+
+def table_in(text: str, path: object, what: str, *, growing: bool = False) -> Table:
+    """`read_table`, of the `text` of the file at `path`."""
     lines = (_with_nan(text) if growing else text).translate(_PLAIN).split("\n")
     where = f"{what}: '{path}'"
     if cell := _SPREADSHEET_ERROR.search(text):

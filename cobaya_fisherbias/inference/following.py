@@ -25,12 +25,12 @@ _MOST_DRAWN = 100  # groups, for each effective one that is wanted
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
 _HOPELESS = 0.03  # of the draws: a proposal whose perplexity stays lower after a refit is of another posterior
+_COST_OF_A_MAP = 4000  # groups: a proposal that is as poor after so many will not mend
 _GOOD_ENOUGH = 0.5  # of the draws: with so many effective ones, a refit is more often worse than better
 _WORTH_A_TRIAL = 4  # least rounds that must still lie ahead
 _MORE_KNOWN, _MORE_DRAWN = 2, 1.5  # the factors by which the effective points, or all, grow before the next change
-# In effective points. With fewer than the first a proposal is far off, and is refitted to weights tempered up to
-# the second. Otherwise a refit takes the third for each leading parameter of each part.
-_LOST, _TEMPERED, _FOR_EACH_PARAMETER = 10, 150, 10
+_LOST = 10  # effective groups: with fewer, a proposal is refitted after every round
+_TEMPERED = 150  # effective groups, up to which uneven weights are tempered for a refit
 
 
 def moved_map(
@@ -81,7 +81,7 @@ class Follower:
     """Quasi-random importance sampling of an objective, from a `proposal` that is changed only where it proves off.
 
     A map that is fitted to a few hundred points can be worse than the one that drew them, so each gets a trial, and the
-    closest goes on. If the first rounds find next to nothing, the posterior is mapped by the sampler from `afresh`.
+    closest goes on. If they find next to nothing, the posterior is mapped by the sampler from `afresh`.
     """
 
     def __init__(
@@ -127,6 +127,8 @@ class Follower:
         return self._draws.sample()
 
     def _is_hopeless(self) -> bool:
+        if (drawn := len(self._draws)) > _COST_OF_A_MAP:
+            return self._draws.sample().effective < _HOPELESS * drawn
         return len(self._closeness) > 1 and max(map(max, self._closeness.values())) < _HOPELESS
 
     def _draw(self, proposal: Mixture, size: int) -> None:
@@ -149,12 +151,8 @@ class Follower:
         if not is_lost and not ((is_off or is_slow) and is_due):
             return
         self._known_at_change, self._drawn_at_change = known, len(self._draws)
-        enough = _FOR_EACH_PARAMETER * len(self.proposal.parts[0].order) * len(self.proposal.parts)
-        if is_lost or self._sharing.group > 1 or known > enough:
-            wanted = _TEMPERED * self._sharing.group
-            self._waiting.append(refitted(self.proposal, points, weights, wanted, prune=False, reorder=False))
-        else:
-            self._waiting.append(_recentred(self.proposal, points, weights))
+        wanted = _TEMPERED * self._sharing.group
+        self._waiting.append(refitted(self.proposal, points, weights, wanted, prune=False, reorder=False))
 
 
 def _misses(proposal: Mixture, points: Array, weights: Array, effective: float) -> bool:
@@ -164,15 +162,3 @@ def _misses(proposal: Mixture, points: Array, weights: Array, effective: float) 
     mean, covariance = weighted_moments(points[:, leading], weights)
     is_shifted = np.abs(mean - centre) > max(_SHIFTED, noise) * width
     return bool(is_shifted.any() or np.any(np.sqrt(covariance.diagonal()) > (1 + max(_GROWN, noise)) * width))
-
-
-def _recentred(proposal: Mixture, points: Array, weights: Array) -> Mixture:
-    """The proposal with the weighted points' shares of its parts, and with their trailing parameters' modes.
-
-    That keeps what the parts know of the posterior's shape, which so few points could not show again.
-    """
-    memberships = proposal.memberships(points)
-    masses, parts = memberships @ weights, []
-    for part, membership in zip(proposal.parts, memberships, strict=True):
-        parts.append(part.with_modes(points, membership * np.sqrt(weights)))
-    return Mixture(parts, masses / masses.sum() + 0.3 * proposal.shares)

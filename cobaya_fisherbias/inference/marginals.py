@@ -1,5 +1,6 @@
 """The mode and the credible interval of one parameter, from weighted samples between two bounds."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ _NEAR = 2.5  # in σ: a bound this near to the mean shapes the density, which is
 _EVEN = 0.9  # samples with this share of a uniform distribution's width fill their range
 _RIVAL = 2.0  # in ln density: a second peak within 2σ of the first cannot be ruled out
 _DISTINCT = 0.5  # in ln density: a peak that stands less than 1σ above the pass to a higher one is part of that
+_RIPPLE = 0.25  # in ln density: what a fit to a few hundred samples makes of a plateau
 _SKEWED_MODE = 2.5  # the mode of several components scatters this much more than a mean does
 
 
 class Marginal(NamedTuple):
     """The `mode` with its Monte Carlo error, and the interval from `low` to `high` around it.
 
-    That is where the density is highest, over 68% of the mass. It ends exactly at a bound that it reaches.
+    That is the shortest with 68% of the mass, or with this mode's share of it. It ends exactly at a bound that
+    cannot be ruled out.
     `rival` is the place of a second peak, and `ln_peak` the ln density at the mode.
     """
 
@@ -47,9 +50,31 @@ def marginal(values: Array, weights: Array, lower: float, upper: float, effectiv
     ln_peak = -np.log(np.trapezoid(mass, grid))
     if _EVEN < sigma / ((upper - lower) / 12**0.5) < 1 / _EVEN and ln_density.min() > ln_density[top] - 2 * _DISTINCT:
         return Marginal(grid[top], error, lower, upper, None, ln_peak)
-    ordered = np.sort(mass)[::-1]
-    outside = np.flatnonzero(mass < ordered[np.searchsorted(np.cumsum(ordered), LEVEL * mass.sum())])
-    low, high = outside[outside < top].max(initial=0), outside[outside > top].min(initial=_GRID - 1)
-    peaks = find_peaks(np.pad(ln_density, 1, constant_values=-1e9), ln_density[top] - _RIVAL, prominence=_DISTINCT)[0]
-    rivals = sorted((peak for peak in peaks - 1 if not low <= peak <= high), key=lambda peak: -ln_density[peak])
-    return Marginal(grid[top], error, grid[low], grid[high], grid[rivals[0]] if rivals else None, ln_peak)
+    peaks = find_peaks(np.pad(ln_density, 1, constant_values=-1e9), prominence=_DISTINCT)[0] - 1
+    passes = [one + int(mass[one:other].argmin()) for one, other in pairwise(peaks)]
+    first = max((each for each in passes if each < top), default=0)
+    last = min((each for each in passes if each > top), default=_GRID - 1)
+    ordered, own = np.sort(mass)[::-1], mass[first : last + 1]
+    level = ordered[np.searchsorted(np.cumsum(ordered), LEVEL * mass.sum())]
+    # A bound that is within 1σ of the peak cannot be ruled out.
+    is_open = (grid[[first, last]] == (lower, upper)) & (mass[[first, last]] > np.exp(-_DISTINCT))
+    low, high = (first + end for end in _interval(own, own[own >= level].sum(), *is_open))
+    rivals = [peak for peak in peaks if not first <= peak <= last and mass[peak] > np.exp(-_RIVAL)]
+    rival = grid[max(rivals, key=lambda peak: mass[peak])] if rivals else None
+    # Which ripple of a plateau is the highest is chance, so its mode is put where it ends.
+    ends = [end for end in np.compress(is_open, [first, last]) if mass[end] > np.exp(-_RIPPLE)]
+    mode = ends[0] if len(ends) == 1 else np.clip(top, low, high)
+    return Marginal(grid[mode], error, grid[low], grid[high], rival, ln_peak + np.log(mass[mode]))
+
+
+def _interval(mass: Array, wanted: float, is_open_below: bool, is_open_above: bool) -> tuple[int, int]:
+    """The first and last index of the shortest stretch that holds the `wanted` mass, and reaches the open ends."""
+    below, last = np.append(0, np.cumsum(mass)), len(mass) - 1
+    ends = np.searchsorted(below, below[:-1] + wanted) - 1
+    starts = np.flatnonzero(ends <= last)
+    if is_open_below or is_open_above:
+        return (0 if is_open_below else int(starts[-1])), (last if is_open_above else int(ends[0]))
+    lengths = ends[starts] - starts
+    shortest = starts[lengths == lengths.min()]
+    start = int(shortest[len(shortest) // 2])
+    return start, int(ends[start])

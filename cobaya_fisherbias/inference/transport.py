@@ -10,7 +10,6 @@ from ..arrays import Array
 # version 1, and keep its number, its even ridge, and its lighter tails.
 _CURVED, _CURVED_IN_VERSION_1 = 12, 8
 _NEGLIGIBLE = 1e-6  # of the largest weight
-_MODE_RIDGE = 20.0  # effective points that a correction of the modes needs to be believed by half
 _TIGHT = 0.5  # of its marginal width
 _TRAILING_TAILS = stats.t(30, scale=1.0)
 
@@ -153,37 +152,15 @@ class Transport:
 
     def ln_density(self, points: Array, inflation: float = 1.0) -> tuple[Array, Array]:
         """The two ln densities that `draw` gives, at any points within the bounds."""
-        stretched, y, features = self._described(points)
+        stretched = np.column_stack([self._stretch(points[:, i], i) for i in self.order])
+        x, y = (points[:, self.order] - self._x_mean) / self._x_scale, (stretched - self._y_mean) / self._y_scale
+        features = np.hstack([np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(self.order)))])
         expected = np.column_stack([features[:, : len(each)] @ each for each in self._coefficients])
         widths = inflation * np.array(self._widths)
         ln_density = self._tails.logpdf((y - expected) / widths).sum(axis=1)
         ln_density -= self._ln_slopes(stretched) + np.log(widths * self._y_scale).sum()
         rest = np.linalg.solve(self._factor, (points[:, self.trailing] - features @ self._modes).T).T
         return ln_density, ln_density + self._ln_conditional(rest)
-
-    def _described(self, points: Array) -> tuple[Array, Array, Array]:
-        """The leading parameters stretched, the same in units of their scatter, and all their features."""
-        stretched = np.column_stack([self._stretch(points[:, i], i) for i in self.order])
-        x, y = (points[:, self.order] - self._x_mean) / self._x_scale, (stretched - self._y_mean) / self._y_scale
-        return (
-            stretched,
-            y,
-            np.hstack([np.ones((len(x), 1)), *(self._features(x, y, j) for j in range(len(self.order)))]),
-        )
-
-    def with_modes(self, points: Array, weights: Array) -> Transport:
-        """The map with its trailing parameters corrected towards the conditional modes in these weighted `points`."""
-        if not self.trailing.size or not weights.any():
-            return self
-        features, weights = self._described(points)[2], weights / weights.sum()
-        missed, weighted = points[:, self.trailing] - features @ self._modes, features * weights[:, None]
-        gram = features.T @ weighted
-        # Modes have no noise of sampling, so a ridge need only hold what few points leave open.
-        ridge = _MODE_RIDGE * np.sum(weights**2) * gram.diagonal() + 1e-10
-        correction = np.linalg.solve(gram + np.diag(ridge), weighted.T @ missed)
-        own = self.arrays["points"].copy()
-        own[:, self.trailing] += self._described(own)[2] @ correction
-        return self.refitted(own, self.arrays["weights"])
 
     def _ln_slopes(self, stretched: Array) -> Array:
         return np.sum([self._squeeze(y, index)[1] for y, index in zip(stretched.T, self.order, strict=True)], axis=0)

@@ -45,15 +45,17 @@ class Table:
         return f"<p><b>{html.escape(self.title)}</b></p>\n{self._render('html')}"
 
     def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(text, quote=False)).replace("\n", "; ")
-
-        return f"**{escape(self.title)}**\n\n{self._render('pipe', escape)}\n"
+        return f"**{as_markdown(self.title)}**\n\n{self._render('pipe', as_markdown)}\n"
 
     def latex(self) -> str:
         text = self._render("latex", lambda cell: cell.replace("\n", "; "))
         body = re.sub("|".join(map(re.escape, _LATEX)), lambda match: _LATEX[match[0]], text)
         return body + "\n"
+
+
+def as_markdown(text: str) -> str:
+    """Text on one line, in which nothing counts as markup."""
+    return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(text, quote=False)).replace("\n", "; ")
 
 
 def cell_text(cell: Any) -> str:

@@ -22,6 +22,7 @@ from .result import GaussianResult
 from .style import COLOURS, as_text
 
 _MOST = 6
+_SHORTEST_ARROW = 0.02  # of a panel: the head of a shorter one would point along noise
 
 
 def shown_parameters(result: GaussianResult, is_cosmological: Array) -> list[str]:
@@ -109,7 +110,9 @@ class Triangle:
         for axis, path in panels:
             axis.plot(*path.T, scalex=False, scaley=False, zorder=5, markevery=slice(1, -1), **marked)
             head = {"arrowstyle": "-|>", "color": style["color"], "shrinkA": 0, "shrinkB": 0, "mutation_scale": 14}
-            axis.annotate("", path[-1], path[-1] + 0.05 * (path[-2] - path[-1]), arrowprops=head, zorder=6)
+            spans = np.ptp([axis.get_xlim(), axis.get_ylim()], axis=1)
+            if np.linalg.norm((path[-1] - path[0]) / spans) > _SHORTEST_ARROW:
+                axis.annotate("", path[-1], path[-1] + 0.05 * (path[-2] - path[-1]), arrowprops=head, zorder=6)
         self.handles.append(Line2D([], [], label=as_text(label), **marked))
 
     def include(self, points: Array) -> None:

@@ -18,6 +18,7 @@ _RETREATS = 0.9 ** np.arange(30)  # the shares of a range that are tried in turn
 _LEEWAY = 3  # in σ of its prior: how far a fit may take a nuisance parameter
 _AMPLITUDE_REACH = 100  # in σ, or in units without a prior: a vector or a function has no natural limit
 _UNCHANGED = 1e-6  # in σ: a model that differs by less is the same but for rounding
+_PRIOR_REACH = 5.0  # in σ: nothing of a prior lies beyond
 
 
 class Hypothesis:
@@ -103,12 +104,14 @@ class Hypothesis:
         name = term.parameters[0]
         parameter, at_refs = self.extended.parameter(name), self.extended.inputs(self.extended.centre)[name]
         low, high = parameter.changes(at_refs)
-        # Steps and first guesses go by this size, so a prior wider than the range must not set it.
-        size = min(term.sigma or parameter.size(at_refs), (high - low) / 4)
         assumed = self._assumed[name]
-        if term.mean is None or (assumed is None and not term.mean_is_offset):
-            return size, low, high, 0.0, sigma
-        return size, low, high, term.mean - (assumed or 0.0), sigma
+        is_centred = term.mean is None or (assumed is None and not term.mean_is_offset)
+        mean = 0.0 if is_centred else (term.mean or 0.0) - (assumed or 0.0)
+        if term.sigma and parameter.range is None and parameter.reach is None:
+            # A range that is only a guess must not cut the prior that was asked for.
+            low, high = min(low, mean - _PRIOR_REACH * sigma), max(high, mean + _PRIOR_REACH * sigma)
+        # Steps and first guesses go by this size, so a prior wider than the range must not set it.
+        return min(term.sigma or parameter.size(at_refs), (high - low) / 4), low, high, mean, sigma
 
     @cached_property
     def search(self) -> Prior:

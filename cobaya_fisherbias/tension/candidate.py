@@ -65,6 +65,11 @@ class Candidate(Record):
     monte_carlo: Mapping[str, Any] = field(default_factory=dict)
     effective_samples: float | None = None
 
+    @property
+    def kin(self) -> str:
+        """What it shares with the candidates that are variants of it: its family, if it has one."""
+        return self.name if self.family == "other" else self.family
+
     def value_text(self) -> str:
         """One line a parameter, or one for all bins of a parameter where they move together by the same amount."""
         known, lines = [name for name, value in self.value.items() if value is not None], []

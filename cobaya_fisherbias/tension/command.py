@@ -108,7 +108,7 @@ def explain(
             seed=seed,
         )
         result = report(run.model, sides, findings, blind=blind)
-        if blind and _is_real(run.model, sides):
+        if blind and sides.is_measured:
             result = result.without_numbers()
         _save(files, result, sides, findings)
     if blind and cache:
@@ -117,16 +117,9 @@ def explain(
     return result
 
 
-def _is_real(model: Model, sides: Sides) -> bool:
-    """Whether the observed side is a measurement. A mock's truth and a given shift are known to whoever ran it."""
-    if sides.observed or sides.shift:
-        return sides.observed is not None
-    return len(model.joint.mocks) < len(model.joint.names)
-
-
 def _save(files: Output, result: Explanation, sides: Sides, findings: Findings) -> None:
     files.save_result(result)
-    files.save_text("md", result.ranking().markdown())
+    files.save_text("md", result.markdown())
     files.save_text("tex", result.ranking().latex())
     if files.base and not result.withheld:
         from .figures import plot_ranking, plot_tension

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..arrays import Array
 from ..formats.posteriors import Posterior
@@ -13,6 +14,9 @@ from ..inference.gaussian import inverse
 from ..inference.gaussian_mixture import GaussianMixture, fit_mixture
 from ..inference.proposal import effective_size
 from ..inference.tension_measures import parameter_shift, parameter_shift_error
+
+_LAST_SAMPLES = 10  # with fewer beyond it, a tail's mass is not known to a third
+_DECIDING = 0.5  # of the variance of the difference: the wider side's tail sets a tension
 
 
 class Measured(NamedTuple):
@@ -70,6 +74,14 @@ def pooled_effective(observed: Side, reference: Side) -> float:
     own, theirs = (side.density.moments()[1] for side in (observed, reference))
     share = np.trace(inverse(own + theirs) @ own) / len(own)
     return float(1 / max(share / observed.effective + (1 - share) / reference.effective, 1e-300))
+
+
+def extrapolated(sigma: float, chain: Side, other: Side) -> float:
+    """By how many σ a tension lies beyond the last samples of a `chain`, if its tail decides and is not Gaussian."""
+    own, theirs = (side.density.moments()[1] for side in (chain, other))
+    if len(chain.density.weights) == 1 or np.trace(inverse(own + theirs) @ own) < _DECIDING * len(own):
+        return 0.0
+    return max(sigma + float(ndtri(_LAST_SAMPLES / chain.effective / 2)), 0.0)
 
 
 def shift_between(observed: Side, reference: Side, at_zero: Measured | None = None) -> Measured:

@@ -45,7 +45,7 @@ def plot_tension(path: Path, result: Explanation, observed: Posterior | None, re
             )
     # Pairs count as one family, so that single causes keep their place in the figure.
     tracked = [c for c in reversed(result.candidates) if c.track is not None and len(c.track) > 2]
-    by_family = {"+" if "+" in c.family else c.family: c for c in tracked}
+    by_family = {"+" if "+" in c.name else c.kin: c for c in tracked}
     shown = [candidate for candidate in result.candidates if candidate in by_family.values()][:_MOST_TRACKS]
     tracks = [end - np.asarray(candidate.track)[:, columns] for candidate in shown]
     with triangle(path, names, labels, layers) as plot:

@@ -10,7 +10,7 @@ from ..errors import FisherBiasError
 from ..formats.posteriors import Posterior
 from ..inference.draws import NO_SHARING, Recording, Sample, Sharing, Trailing
 from ..inference.following import Follower, moved_map
-from ..inference.gaussian import inverse
+from ..inference.gaussian import inverse, significance
 from ..inference.gaussian_mixture import GaussianMixture
 from ..inference.importance import ImportanceSampler
 from ..inference.least_squares import Minimum, Objective, laplace, minimise
@@ -29,12 +29,13 @@ from .centring import off_the_edges
 from .densities import Measured, Side, Tension, as_residuals, ln_bound, pooled_effective, shift_between
 from .from_data import problem_from_data
 from .problems import DataProblem, Sides, Start
-from .ties import RESIDUAL_PRECISION, root_precision, shared_priors
+from .ties import reference_likelihood, root_precision
 
 # Effective samples of the data alone, which give means to 0.02σ, and of the joint posterior, which gives one evidence.
 _OWN, _JOINT = 2000, 1000
 _TOLERANCE = 0.1  # the surrogate's rms error in χ², which moves a tension of 2σ by under 0.03σ
 _MOST_RUNS = 600
+_TO_FIND_PEAK = 4096  # points for each of a mixture's components
 # Points for each cosmology, which together cost a third more than one does. They pay while a proposal is still poor,
 # and always under perturbation theory, whose cosmologies cost more and whose parameters are far from Gaussian.
 _GROUP, _GROUP_WITH_SQUARES = 4, 8
@@ -129,7 +130,7 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     starts, of_data = least_starts(model, for_posterior=True), model.objective()
     own = find_modes(of_data, minimise(of_data, model.centre if start.observed is None else start.observed), starts)
     problem = problem_from_data(model, sides, replace(start, observed=own.minima[0].x, has_tried_modes=True))
-    reference = _reference(model, problem, sides.reference)
+    reference = reference_likelihood(model.prior, problem.frame.names, sides.reference)
     together = _joint_minima(problem, reference.density, starts)
     targets, assumed = (Target(problem, None), Target(problem, reference.density)), problem.frame.assumed
     alone = [
@@ -144,10 +145,7 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     try:
         _map(emulation, samplers, generator)
     except FisherBiasError as error:
-        raise FisherBiasError(
-            f"The posteriors could not be sampled, at a tension of {problem.tension:.1f}σ by best fits. {error} "
-            "--best-fits needs no samples."
-        ) from error
+        raise FisherBiasError(f"The posteriors could not be sampled. {error} --best-fits needs no samples.") from error
     if emulation.active:
         span_systematics(emulation, together[0].x)
     problem = problem_from_data(model, sides, replace(problem.start, reference=together[0].x))
@@ -172,15 +170,6 @@ def _map(emulation: Emulation, samplers: Sequence[ImportanceSampler], generator:
 def _with_rows(minimum: Minimum, count: int) -> Minimum:
     """A minimum of the data alone, with the reference's residuals as further ones that are always 0."""
     return replace(minimum, jacobian=np.pad(minimum.jacobian, [(0, count), (0, 0)]))
-
-
-def _reference(model: Model, problem: DataProblem, given: Posterior) -> Side:
-    """The reference's likelihood. Without a prior that ours holds already, it is the Gaussian of the tie."""
-    side, tie = Side.of(given, problem.frame.names), problem.tie
-    if not shared_priors(model.prior, problem.frame.names, given).any():
-        return side
-    precision = tie.root @ tie.root.T + RESIDUAL_PRECISION * inverse(problem.reference_covariance)
-    return Side(GaussianMixture.single(tie.centre, inverse(precision)), side.effective)
 
 
 def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int) -> list[Minimum]:
@@ -230,13 +219,23 @@ def _tension(problem: DataProblem, alone: Sample, joint: Sample, reference: Side
             observed, reference, ln_at_zero(ln_integral(joint), ln_integral(alone), reference)
         ),
         "gaussian": Measured(gaussian, parameter_shift_error(gaussian, pooled_effective(observed, reference))),
-        "best_fit": Measured(problem.tension, 0.0),
+        "best_fit": Measured(_by_best_fits(problem, joint, reference.density), 0.0),
         "suspiciousness": Measured(suspicious, (high - low) / 2),
     }
     points, weights = alone.records[is_felt], alone.weights[is_felt]
     moments = weighted_moments(points, weights)
     shown = Posterior("posterior", names, *moments, {}, frozenset(names), samples=points, weights=weights)
     return Tension(measures, observed, reference, shown)
+
+
+def _by_best_fits(problem: DataProblem, joint: Sample, reference: GaussianMixture) -> float:
+    """The problem's tension, which takes the reference as one Gaussian, or else that with its true density."""
+    if len(reference.weights) == 1:
+        return problem.tension
+    assumed, best = problem.frame.assumed, problem.tie.prior.wrap(joint.points[joint.costs.argmin()])
+    together = minimise(Target(problem, reference).objective(assumed, assumed.search), best).value
+    own_least = 2 * (ln_bound(reference) - reference.ln_density(reference.points(_TO_FIND_PEAK)[0]).max())
+    return significance(together - problem.floor - own_least, problem.dof)
 
 
 def _mean_chi2(sample: Sample, prior: Prior) -> Measured:

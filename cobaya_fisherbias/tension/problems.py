@@ -28,6 +28,7 @@ class Sides:
     """Observed: a posterior, a `shift`, or neither for the file's own data. Reference: a posterior, or the fiducial.
 
     If they are compared `by_posteriors`, both are taken as distributions, and not by their best fits or means.
+    `is_measured` marks a side that a blind analysis must not learn, unlike a mock's truth or a published reference.
     """
 
     observed: Posterior | None = None
@@ -35,6 +36,7 @@ class Sides:
     reference: Posterior | None = None
     on: Sequence[str] | None = None
     by_posteriors: bool = False
+    is_measured: bool = False
 
     @property
     def posteriors(self) -> list[Posterior]:

@@ -28,7 +28,7 @@ def pairs_to_try(candidates: Sequence[Candidate], systematics: Sequence[Systemat
         return []
     by_name, best = {each.name: each for each in systematics}, dict[str, Systematic]()
     for candidate in sorted((each for each in candidates if (each.relief or 0) > 0), key=lambda c: -(c.relief or 0)):
-        best.setdefault(candidate.family, by_name[candidate.name])
+        best.setdefault(candidate.kin, by_name[candidate.name])
     pairs = [a + b for a, b in combinations(list(best.values())[:_PAIRED_FAMILIES], 2) if _are_apart(a, b)]
     return [pair for pair in pairs if pair.name not in by_name][:_MOST_PAIRS]
 

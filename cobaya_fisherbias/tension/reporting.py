@@ -9,12 +9,17 @@ from ..arrays import Array
 from ..inference.tension_measures import gaussian_shift
 from ..model import Model
 from .candidate import Candidate
-from .densities import Tension
+from .densities import Tension, extrapolated
 from .problems import Problem, Sides
 from .result import Explanation
 
 _DISAGREE = 0.5  # σ: measures that differ by more would be quoted differently
 _DECISIVE = 8.0  # σ: beyond it every measure extrapolates, and all say the same
+_TAIL_ERROR = 0.5  # of the way beyond a chain's last samples: what an exponential tail differs by from a Gaussian one
+_EXTRAPOLATED = (
+    "The tension lies beyond the last samples of a chain that is not Gaussian. Its tail was continued as a Gaussian's, "
+    "which overstates the tension if it is heavier. The sampling error allows for that."
+)
 _REASONS = {
     "gaussian": "the posteriors are not Gaussian in these parameters, and a covariance misses their tails",
     "best_fit": "best fits ignore the volume of a wide or curved posterior, and may lie in a corner of its priors",
@@ -48,8 +53,10 @@ def report(model: Model, sides: Sides, findings: Findings, *, blind: bool = Fals
     if tension:
         (mean, covariance), limits = tension.observed.density.moments(), {}
     own_label = "given shift" if sides.shift else "posterior" if tension else "best fit"
+    beyond = _beyond_samples(tension, sides) if tension else 0.0
+    notices = [*findings.notices, *[_EXTRAPOLATED] * (beyond > _DISAGREE and not blind), *model.joint.notices]
     return Explanation(
-        **(_of_posteriors(tension, names) if tension else _of_fits(problem)),
+        **(_of_posteriors(tension, names, beyond) if tension else _of_fits(problem)),
         candidates=findings.candidates,
         compared=names,
         shift=dict(zip(names, mean - centre - problem.projection, strict=True)),
@@ -61,7 +68,7 @@ def report(model: Model, sides: Sides, findings: Findings, *, blind: bool = Fals
         form="data" if sides.is_data else "shift",
         blind=blind,
         labels=model.labels,
-        notices=list(dict.fromkeys([*findings.notices, *model.joint.notices, *_notices_of(sides, names)])),
+        notices=list(dict.fromkeys([*notices, *_notices_of(sides, names)])),
     )
 
 
@@ -76,7 +83,13 @@ def _of_fits(problem: Problem) -> dict[str, Any]:
     }
 
 
-def _of_posteriors(tension: Tension, names: Any) -> dict[str, Any]:
+def _beyond_samples(tension: Tension, sides: Sides) -> float:
+    """In σ. Our own data's tail is measured by the joint posterior, and a chain's can only be continued."""
+    of_observed = 0.0 if sides.is_data else extrapolated(tension.sigma, tension.observed, tension.reference)
+    return max(of_observed, extrapolated(tension.sigma, tension.reference, tension.observed))
+
+
+def _of_posteriors(tension: Tension, names: Any, beyond: float) -> dict[str, Any]:
     measures, observed = {name: each.value for name, each in tension.measures.items()}, tension.observed
     errors = np.sqrt(observed.density.moments()[1].diagonal() / observed.effective)
     differing = [
@@ -91,7 +104,10 @@ def _of_posteriors(tension: Tension, names: Any) -> dict[str, Any]:
         "tension_by_parameter": {name: tension.alone(index) for index, name in enumerate(names)},
         "disagreements": {name: _REASONS[name] for name in differing},
         "monte_carlo": {
-            "tension": {name: each.error for name, each in tension.measures.items()},
+            "tension": {
+                name: float(np.hypot(each.error, _TAIL_ERROR * beyond * (name != "gaussian")))
+                for name, each in tension.measures.items()
+            },
             "observed": dict(zip(names, errors, strict=True)),
         },
     }

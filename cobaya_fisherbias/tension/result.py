@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError, choice
 from ..output.result import Result
-from ..output.tables import Table
+from ..output.tables import Table, as_markdown
 from . import wording
 from .candidate import Candidate
 
@@ -108,6 +108,12 @@ class Explanation(Result):
     def ranking(self) -> Table:
         """All candidates, with the numbers and the reason behind each verdict."""
         return wording.ranking(self)
+
+    def markdown(self) -> str:
+        """The headline, the two sides, the ranking and its notes, to be quoted as a whole."""
+        tables = [table.markdown() for table in (*([] if self.withheld else self.tables()[:1]), self.ranking())]
+        first, *notes = (f"{as_markdown(text)}\n" for text in (self.headline(), *self.footnotes(), *self.notices))
+        return "\n".join([first, *tables, *notes])
 
     def tables(self) -> list[Table]:
         return wording.tables(self)

@@ -8,16 +8,20 @@ import numpy as np
 from ..arrays import Array
 from ..formats.posteriors import Posterior
 from ..inference.gaussian import inverse
+from ..inference.gaussian_mixture import GaussianMixture
 from ..inference.least_squares import Objective
 from ..inference.prior import Prior
+from ..inference.proposal import effective_size
 from ..model import Model
 from ..systematics.hypothesis import Hypothesis
 from .centring import edge_terms
+from .densities import Side
 from .shifts import Frame
 
 PIN = 0.01  # a pinned derived parameter is held to this share of its error
 # Taking a shared prior out can leave the reference with no information in some direction. This share stays.
 RESIDUAL_PRECISION = 1e-3
+_SAMPLING_ERRORS = 3.0  # what is left of a chain's precision must exceed so many of its errors to be information
 
 
 def root_precision(precision: Array) -> Array:
@@ -66,13 +70,15 @@ def tie_to_fiducial(model: Model, names: Sequence[str], centre: Array, own_covar
     return Tie(centre, np.diag(derived / (PIN * np.sqrt(own_covariance.diagonal()))), held)
 
 
-def _gaussians(prior: Prior) -> dict[str, tuple[float, float]]:
-    return {name: (mean, sigma) for name, mean, sigma in zip(prior.names, prior.mean, prior.sigma, strict=True)}
+def gaussians_of(prior: Prior) -> dict[str, tuple[float, float]]:
+    """The mean and σ of each Gaussian prior."""
+    rows = zip(prior.names, prior.mean, prior.sigma, strict=True)
+    return {name: (mean, sigma) for name, mean, sigma in rows if sigma < np.inf}
 
 
 def shared_priors(prior: Prior, names: Sequence[str], reference: Posterior) -> Array:
     """The mask of the `names` on which both analyses have the same Gaussian prior."""
-    ours = _gaussians(prior)
+    ours = gaussians_of(prior)
     return np.array([name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name]) for name in names])
 
 
@@ -82,12 +88,30 @@ def tie_to_posterior(prior: Prior, names: Sequence[str], reference: Posterior) -
     A Gaussian prior that both analyses use is in ours already, so it is taken out of theirs.
     """
     centre, covariance = reference.marginal(names)
-    ours, shared = _gaussians(prior), shared_priors(prior, names, reference)
+    ours, shared = gaussians_of(prior), shared_priors(prior, names, reference)
     precision, pull = inverse(covariance), np.zeros(len(names))
     for index in np.flatnonzero(shared).tolist():
         mean, sigma = ours[names[index]]
         precision[index, index] -= sigma**-2
         pull[index] = (centre[index] - mean) / sigma**2
-    root = root_precision(precision)
-    moved = np.linalg.solve(root @ root.T + RESIDUAL_PRECISION * inverse(covariance), pull) if shared.any() else 0
-    return Tie(centre + moved, root, prior)
+    if not shared.any():
+        return Tie(centre, root_precision(precision), prior)
+    noise = 0.0 if reference.weights is None else np.sqrt(2 / effective_size(reference.weights))
+    least = max(_SAMPLING_ERRORS * noise, RESIDUAL_PRECISION)
+    is_measured = precision.diagonal() > least * inverse(covariance).diagonal()
+    precision, lower = precision * np.outer(is_measured, is_measured), np.linalg.cholesky(covariance)
+    # Along these axes the reference is a unit Gaussian, of whose precision the `shares` are its own data's.
+    shares, axes = np.linalg.eigh(lower.T @ precision @ lower)
+    is_known, axes = shares > least, lower @ axes
+    moved = axes[:, is_known] @ ((pull * is_measured) @ axes[:, is_known] / shares[is_known])
+    return Tie(centre + moved, np.linalg.inv(axes).T * np.sqrt(shares * is_known), prior)
+
+
+def reference_likelihood(prior: Prior, names: Sequence[str], given: Posterior) -> Side:
+    """The reference as a density. Without a prior that ours holds already, it is the Gaussian of the tie."""
+    side = Side.of(given, names)
+    if not shared_priors(prior, names, given).any():
+        return side
+    tie = tie_to_posterior(prior, names, given)
+    precision = tie.root @ tie.root.T + RESIDUAL_PRECISION * inverse(given.marginal(names)[1])
+    return Side(GaussianMixture.single(tie.centre, inverse(precision)), side.effective)

@@ -66,9 +66,9 @@ def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
 def posterior_verdict(problem: Problem, tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
     """`verdict` for the `numbers` that posteriors give, against a `tension` in σ."""
     status, words = _weigh(tension, numbers)
-    if status in ("explains", "partial") and (noticed := _would_be_noticed(problem, numbers)):
+    if status == "explains" and (noticed := _would_be_noticed(problem, numbers)):
         return "noticed", noticed + _remarks(numbers)
-    borderline = " The verdict is borderline." * is_borderline(tension, numbers)
+    borderline = " Its sampling errors could change this verdict." * is_borderline(tension, numbers)
     return status, words + _remarks(numbers) + borderline
 
 
@@ -94,14 +94,14 @@ def _weigh(tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
         words, distance = "Could explain it", numbers.get("prior_distance_sigma", 0.0)
         words += f", at {distance:.1f}σ from its prior." if distance > _WORTH_A_REMARK else "."
         remains = freed is not None and freed >= TENSION_THRESHOLD
-        return status, words + (f" Freed under that prior, it still leaves {freed:.1f}σ." if remains else "")
+        return status, words + (f" Marginalising over it still leaves {freed:.1f}σ." if remains else "")
     if _eases(tension, numbers):
-        lowered = f"Helps: freed, it lowers the tension to {freed:.1f}σ." if freed is not None else "Helps."
+        lowered = f"Helps: marginalising over it lowers the tension to {freed:.1f}σ." if freed is not None else "Helps."
         return "partial", f"{lowered} But it {obstacle}."
     if numbers.get("ln_evidence_data", 0.0) > _FAVOURED:
         return "fails", f"Improves the fit to the data (ln B = {numbers['ln_evidence_data']:.1f}), but not the tension."
     if status == "explains":
-        return "fails", f"Does not ease it: freed under its prior, it leaves {freed:.1f}σ."
+        return "fails", f"Does not ease it: marginalising over it leaves {freed:.1f}σ."
     return status, f"{'Implausible' if status == 'implausible' else 'Cannot explain it'}: it {obstacle}."
 
 
@@ -117,12 +117,12 @@ def _obstacle(numbers: Mapping[str, Any]) -> tuple[str, str]:
     """The status that the value needed deserves by itself, and what may keep the candidate from explaining."""
     left, freed = numbers["tension_left_sigma"], numbers.get("tension_marginalised_sigma", 0.0)
     if left >= TENSION_THRESHOLD:
-        return "fails", f"leaves {left:.1f}σ at the value that suits both sides best"
+        return "fails", f"leaves {left:.1f}σ even when fixed at the value needed"
     if (distance := numbers.get("prior_distance_sigma", 0.0)) > IMPLAUSIBLE:
         return "implausible", f"needs a value {distance:.1f}σ from its prior"
     if (misfit := numbers["tension_with_misfit_sigma"]) >= TENSION_THRESHOLD:
         return "noticed", f"removes the shift only by fitting the data worse, which counts as {misfit:.1f}σ"
     # Such a value has no error of its own, so a small distance from the prior does not vouch for it.
     if freed >= TENSION_THRESHOLD and (numbers["limits"] or numbers["uses_prior"]):
-        return "implausible", "needs the edge of its range" if numbers["limits"] else "needs more than its prior allows"
+        return "implausible", "needs an extreme value" if numbers["limits"] else "needs more than its prior allows"
     return "explains", f"removes it only at {distance:.1f}σ from its prior, which is about as unlikely as the tension"

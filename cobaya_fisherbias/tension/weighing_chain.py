@@ -22,6 +22,7 @@ from .densities import Measured, Side, Tension, as_residuals, ln_bound, pooled_e
 from .estimates import Estimate
 from .problems import ShiftProblem, Sides
 from .shifts import Shifter
+from .ties import reference_likelihood
 from .weighing import Freed, Needed, Weighing, ln_norm
 
 # Fits at which s(ψ) is known, over the amplitudes' prior and again around the value needed: for one amplitude, and for
@@ -35,7 +36,8 @@ _POINTS = 4096
 def tension_of_summaries(problem: ShiftProblem, sides: Sides) -> Tension:
     """The tension between a given result, or a given shift, and the reference."""
     assert sides.reference is not None
-    names, reference = problem.frame.names, Side.of(sides.reference, problem.frame.names)
+    names = problem.frame.names
+    reference = reference_likelihood(problem.frame.assumed.model.prior, names, sides.reference)
     given = GaussianMixture.single(problem.reference_values + problem.shift, problem.observed_covariance)
     observed = Side.of(sides.observed, names) if sides.observed else Side(given)
     effective, found = pooled_effective(observed, reference), measures_of_densities(observed.density, reference.density)

@@ -20,7 +20,7 @@ _MEASURES = {
     "suspiciousness": "suspiciousness",
 }
 _ANSWERS = {"explains": "yes", "partial": "helps", "not_needed": "not needed", "unconverged": "?", "failed": "?"}
-_KEY = "`=` is a true value, `+=` an offset to a parameter that is fitted."
+_KEY = "'=' gives a true value, and '+=' an offset to a parameter that is fitted."
 
 
 def headline(result: Explanation) -> str:
@@ -61,7 +61,7 @@ def _explained_by(good: list[Candidate], tried: int) -> str:
     text = f"It could be explained by {f'{first.name}: ' * (tried > 1)}{_one_line(first)}"
     if (freed := first.tension_marginalised_sigma) is not None:
         text += f", which lies {first.prior_distance_sigma:.1f}σ from its prior. "
-        text += f"Freed under that prior, it leaves {freed:.1f}σ"
+        text += f"Marginalising over it under that prior leaves {freed:.1f}σ"
     text += f". That is the best of {tried} candidates tried." if tried > 1 else "."
     return text + f" Also possible: {others}." * bool(others)
 
