@@ -87,6 +87,8 @@ def from_samples(
         raise FisherBiasError(
             f"The chain '{label}' has too few samples: {effective:.0f} effective ones after burn-in, where at least "
             f"{MIN_EFFECTIVE_SAMPLES} are needed. Run it for longer."
+            + " If it is a Fisher matrix, it must be a square table of numbers."
+            * (len(samples) < MIN_EFFECTIVE_SAMPLES)
         )
     filled = np.isfinite(samples).any(axis=0)
     left_out = np.compress(~filled, theirs).tolist()

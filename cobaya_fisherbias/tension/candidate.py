@@ -11,6 +11,7 @@ from ..output.result import Record
 from ..output.tables import as_limit, with_error
 
 TENSION_THRESHOLD = 2.0  # σ
+NOT_NEEDED = "Not needed: there is no tension."
 # What is said of each status that comes with no numbers, where the full verdict must be withheld.
 UNANSWERED = {"no_response": "No response.", "unconverged": "Did not converge.", "failed": "Failed."}
 

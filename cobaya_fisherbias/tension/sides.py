@@ -59,12 +59,12 @@ def read_sides(
         # A name that nothing here answers to would leave its column unused.
         if ours != theirs:
             choice(ours, known, f"--rename {theirs}")
-    is_measured = has_real_data(model) if observed is None and not shifts else observed is not None
-    is_measured = is_measured or (other is not None and has_real_data(other))
+    is_measured = _has_real_data(model) if observed is None and not shifts else observed is not None
+    is_measured = is_measured or (other is not None and _has_real_data(other))
     return Sides(posteriors.get("observed"), shifts, posteriors.get("reference"), on, is_measured=is_measured)
 
 
-def has_real_data(model: Model) -> bool:
+def _has_real_data(model: Model) -> bool:
     """Whether any of its likelihoods is no mock."""
     return len(model.joint.mocks) < len(model.joint.names)
 
@@ -107,10 +107,8 @@ def _sampled(other: Model, path: Path | None, renames: Mapping[str, str], seed: 
     names, table = [*other.names, *other.output_names], np.hstack([points, prepared.model.scalars(points).derived])
     notices = [f"'{label}': {notice}" for notice in other.notices]
     files = (*([path] if path else []), *files_of_model(other.input))
-    found, gaussians = (
-        from_samples(label, names, table, weights, renames, notices=notices, files=files),
-        gaussians_of(other.prior),
-    )
+    found = from_samples(label, names, table, weights, renames, notices=notices, files=files)
+    gaussians = gaussians_of(other.prior)
     return replace(
         found, priors={ours: gaussians[theirs] for ours, theirs in found.origins.items() if theirs in gaussians}
     )

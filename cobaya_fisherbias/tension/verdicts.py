@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .candidate import TENSION_THRESHOLD
+from .candidate import NOT_NEEDED, TENSION_THRESHOLD
 from .problems import Problem, ShiftProblem
 
 IMPLAUSIBLE = 3.0  # σ from the prior, or of misfit: the usual line for evidence against something
@@ -47,7 +47,7 @@ def _would_be_noticed(problem: Problem, numbers: Mapping[str, Any]) -> str:
 def _judge(problem: Problem, numbers: Mapping[str, Any]) -> tuple[str, str]:
     left, distance = numbers["tension_left_sigma"], numbers.get("prior_distance_sigma", 0.0)
     if problem.tension < TENSION_THRESHOLD:
-        return "not_needed", "Not needed: there is no tension."
+        return "not_needed", NOT_NEEDED
     if left >= TENSION_THRESHOLD:
         if left < problem.tension - _REAL_HELP:
             return "partial", f"Helps, but leaves {left:.1f}σ."
@@ -87,7 +87,7 @@ def rank_of(status: str) -> int:
 
 def _weigh(tension: float, numbers: Mapping[str, Any]) -> tuple[str, str]:
     if tension < TENSION_THRESHOLD:
-        return "not_needed", "Not needed: there is no tension."
+        return "not_needed", NOT_NEEDED
     freed = numbers.get("tension_marginalised_sigma")
     status, obstacle = _obstacle(numbers)
     if status == "explains" and (freed is None or freed < TENSION_THRESHOLD or numbers["relief"] > _STRONG_RELIEF):

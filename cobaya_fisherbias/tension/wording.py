@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..output.tables import Table, as_limit, cell_text, in_sigma, with_error
-from .candidate import TENSION_THRESHOLD, UNANSWERED, Candidate
+from .candidate import NOT_NEEDED, TENSION_THRESHOLD, UNANSWERED, Candidate
 
 if TYPE_CHECKING:
     from .result import Explanation
@@ -104,8 +104,9 @@ def tables(result: Explanation) -> list[Table]:
     found = [
         _sides(result),
         Table(whole.title, whole.header[:-1], [row[:-1] for row in whole.rows]),
-        Table("Why", ["systematic", "verdict"], [[row[0], row[-1]] for row in whole.rows]),
     ]
+    if reasons := [[row[0], row[-1]] for row in whole.rows if row[-1] != NOT_NEEDED]:
+        found.append(Table("Why", ["systematic", "verdict"], reasons))
     only = result.candidates[0]
     if (
         len(result.candidates) == 1
