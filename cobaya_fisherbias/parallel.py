@@ -186,3 +186,10 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], label: st
         if _ALONE.get() or mpi.is_main_process():
             return workers.map(call_resident, range(len(items)), label)
         return workers.serve()
+
+
+def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`parallel_map` of a few long jobs, unless they would leave cores idle that each could use by itself."""
+    if len(items) < worker_count():
+        return _in_turn(function, items, None)
+    return parallel_map(function, items)

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from ..arrays import Array
 from ..errors import FisherBiasError
+from ..parallel import side_by_side
 from .adaptation import refitted, split, with_umbrella
 from .draws import NO_SHARING, Draws, Sample, Sharing, Trailing
 from .gaussian import inverse
@@ -19,6 +20,7 @@ from .transport import Transport
 
 NARROWEST = 1.05  # the least factor by which a proposal's scatter is widened, so that it covers its own errors
 _MOST_ROUNDS = 40
+_GROUP_WORTH = 4  # the most independent points that a group stands for in learning a proposal
 _PATIENCE = 10  # rounds for which a poor proposal is improved, since they cost less than sampling from it would
 _SETTLED = 0.08  # a proposal that grows by less than this share in a round has tails that cover the rest
 # Effective points, as shares of one round's. With fewer than the first in all, the proposal has not settled, and with
@@ -44,7 +46,7 @@ class ImportanceSampler:
         self._sharing = sharing
         given, best = objective.prior, minima[0]
         periodic = np.isin(np.arange(len(best.x)), given.periodic)
-        self._objective, self._generator = unrolled(objective, _middle(given, minima)), generator
+        self._objective, self.generator = unrolled(objective, _middle(given, minima)), generator
         prior = self._objective.prior
         minima = [replace(each, x=replace(prior, periods=_periods(prior, given)).wrap(each.x)) for each in minima]
         gaussians = [laplace(each, given) for each in minima]
@@ -56,8 +58,8 @@ class ImportanceSampler:
         self._trailing = simple & free & ~curved & curved.any() & (not objective.costs and not prior.costs)
         spread = inverse(best.precision[np.ix_(self._trailing, self._trailing)])
         self.trailing = Trailing(np.flatnonzero(self._trailing), best.jacobian[:, self._trailing], spread)
-        # Groups in a round. One tells more than a point does, but less than its points would apart.
-        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000) / sharing.group**0.5)
+        # Groups in a round.
+        self._size = int(np.clip(200 * np.sum(~self._trailing), 1000, 5000) / min(sharing.group, _GROUP_WORTH))
         starts = np.where(periodic, given.lower, np.nan) if periodic.any() else None
         parts = [self._around(each, *moments, curved, starts) for each, moments in zip(minima, gaussians, strict=True)]
         # A Gaussian can misjudge a mode's mass by far, so the shares start nearer to even.
@@ -70,7 +72,7 @@ class ImportanceSampler:
         self, minimum: Minimum, mean: Array, covariance: Array, curved: Array, starts: Array | None
     ) -> Transport:
         """The map of the Gaussian around one minimum."""
-        prior, generator, sigma = self._objective.prior, self._generator, np.sqrt(covariance.diagonal())
+        prior, generator, sigma = self._objective.prior, self.generator, np.sqrt(covariance.diagonal())
         correlation = covariance / np.outer(sigma, sigma)
         points = mean + sigma * generator.multivariate_normal(np.zeros(len(mean)), correlation, 4000, method="eigh")
         inside = np.all((points > prior.lower) & (points < prior.upper), axis=1)
@@ -97,7 +99,7 @@ class ImportanceSampler:
         draws = Draws(self._objective, self.trailing, self._sharing)
         points = self._size * self._sharing.group
         for rounds in range(1, _MOST_ROUNDS + 1):
-            unit = self._generator.random((points, self.proposal.dimensions))
+            unit = self.generator.random((points, self.proposal.dimensions))
             efficiency = effective_size(draws.add(self.proposal, unit, NARROWEST if calm else widened)) / self._size
             modes, marginal = draws.for_refit()
             before, known = self.proposal.moments()[1][leading], effective_size(draws.of_groups(marginal))
@@ -115,6 +117,19 @@ class ImportanceSampler:
             "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
             "Nautilus and `guided: false`."
         )
+
+
+def sample_all(samplers: Sequence[ImportanceSampler], effective: float) -> list[Sample]:
+    """Each one's `sample`, side by side. Each needs a generator of its own."""
+
+    def advanced(sampler: ImportanceSampler) -> tuple[Sample, Mixture, np.random.Generator]:
+        return sampler.sample(effective), sampler.proposal, sampler.generator
+
+    samples = []
+    for sampler, (sample, *state) in zip(samplers, side_by_side(advanced, samplers), strict=True):
+        sampler.proposal, sampler.generator = state
+        samples.append(sample)
+    return samples
 
 
 def _middle(prior: Prior, minima: Sequence[Minimum]) -> Array:

@@ -13,7 +13,7 @@ from scipy.special import chdtri
 from ..arrays import Array
 from ..errors import FisherBiasError, count, number
 from ..inference.draws import Sample
-from ..inference.importance import ImportanceSampler
+from ..inference.importance import ImportanceSampler, sample_all
 from ..inference.least_squares import minimise
 from ..inference.mixture import Mixture
 from ..inference.modes import find_modes
@@ -80,7 +80,7 @@ def train_on(
 
     Returns the `scatter`, the `error_scale` and the first one's `edge`, as `Training` describes them.
     """
-    model, samples = emulation.model, [each.sample(MAPPED) for each in samplers]
+    model, samples = emulation.model, sample_all(samplers, MAPPED)
     batch = 2 * max(1, int(model.is_slow.sum()) // 2)
     for round_ in rounds(1):
         edges = [each.costs.min() + chdtri(len(model.names), 0.01) for each in samples]
@@ -102,7 +102,7 @@ def train_on(
         # Where the baseline is of little help, the runs must grow as the terms of a polynomial do.
         batch = 2 * min(batch, emulation.transfers // 4 + 1)
         if expected > _REDRAW:
-            samples = [each.sample(MAPPED) for each in samplers]
+            samples = sample_all(samplers, MAPPED)
     return scatter, scale, edges[0]
 
 

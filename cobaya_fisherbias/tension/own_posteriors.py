@@ -12,7 +12,7 @@ from ..inference.draws import NO_SHARING, Recording, Sample, Sharing, Trailing
 from ..inference.following import Follower, moved_map
 from ..inference.gaussian import inverse, significance
 from ..inference.gaussian_mixture import GaussianMixture
-from ..inference.importance import ImportanceSampler
+from ..inference.importance import ImportanceSampler, sample_all
 from ..inference.least_squares import Minimum, Objective, laplace, minimise
 from ..inference.mixture import Mixture
 from ..inference.modes import find_modes, landmarks_among
@@ -20,6 +20,7 @@ from ..inference.prior import Prior
 from ..inference.proposal import weighted_moments
 from ..inference.tension_measures import gaussian_shift, mean_chi2, parameter_shift_error, suspiciousness
 from ..model import Model
+from ..parallel import side_by_side
 from ..starts import has_squares, least_starts
 from ..surrogate.emulation import Emulation
 from ..surrogate.training import MAPPED, train_on
@@ -138,9 +139,9 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     ]
     samplers = [
         ImportanceSampler(
-            target.objective(assumed, assumed.search), minima, model.is_cosmological, generator, sharing_of(model)
+            target.objective(assumed, assumed.search), minima, model.is_cosmological, drawing, sharing_of(model)
         )
-        for target, minima in zip(targets, (alone, together), strict=True)
+        for target, minima, drawing in zip(targets, (alone, together), generator.spawn(2), strict=True)
     ]
     try:
         _map(emulation, samplers, generator)
@@ -149,10 +150,9 @@ def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) 
     if emulation.active:
         span_systematics(emulation, together[0].x)
     problem = problem_from_data(model, sides, replace(problem.start, reference=together[0].x))
-    own_base, joint_base = (
-        _base(replace(target, problem=problem), sampler, effective, seed)
-        for target, sampler, effective in zip(targets, samplers, (_OWN, _JOINT), strict=True)
-    )
+    trained, sizes = [replace(each, problem=problem) for each in targets], (_OWN, _JOINT)
+    sampled = side_by_side(lambda side: _sampled(trained[side], samplers[side], sizes[side], seed), range(2))
+    own_base, joint_base = (_base(trained[side], samplers[side].trailing, *sampled[side]) for side in range(2))
     return OwnPosteriors(
         own_base, joint_base, problem, _tension(problem, own_base.sample, joint_base.sample, reference)
     )
@@ -163,8 +163,7 @@ def _map(emulation: Emulation, samplers: Sequence[ImportanceSampler], generator:
     if emulation.active:
         train_on(emulation, samplers, _TOLERANCE, _MOST_RUNS, generator)
     else:
-        for sampler in samplers:
-            sampler.sample(MAPPED)
+        sample_all(samplers, MAPPED)
 
 
 def _with_rows(minimum: Minimum, count: int) -> Minimum:
@@ -191,20 +190,24 @@ def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int)
     return landmarks_among(exact.prior, [replace(each, value=q) for each, q in zip(found, values, strict=True)])
 
 
-def _base(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> Base:
-    problem, assumed, prior = target.problem, target.problem.frame.assumed, target.problem.tie.prior
-    objective = target.objective(assumed, assumed.search)
-    sharing = sharing_of(assumed.model, is_mapped=True)
+def _sampled(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> tuple[Sample, Mixture]:
+    """A sample on the trained surrogate, with the compared parameters as its records, and the map that drew it."""
+    assumed = target.problem.frame.assumed
+    objective, sharing = target.objective(assumed, assumed.search), sharing_of(assumed.model, is_mapped=True)
     follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing, seed)
-    sample = follower.sample(effective)
+    return follower.sample(effective), follower.proposal
+
+
+def _base(target: Target, trailing: Trailing, sample: Sample, proposal: Mixture) -> Base:
+    problem, assumed, prior = target.problem, target.problem.frame.assumed, target.problem.tie.prior
     tie = replace(problem.tie if target.reference else problem.tie.untied(prior), centred=True)
-    largest = follower.proposal.parts[follower.proposal.shares.argmax()].arrays
+    largest = proposal.parts[proposal.shares.argmax()].arrays
     start = off_the_edges(prior, prior.wrap(np.average(largest["points"], axis=0, weights=largest["weights"])))
     centred = tie.objective(problem.frame, assumed, problem.data, assumed.search)
     is_possible = np.isfinite(centred.evaluate(start[None])[1][0])
     fit = minimise(centred, start if is_possible else prior.wrap(sample.points[sample.costs.argmin()]))
     centred_problem = replace(problem, tie=tie, joint=fit, before=fit.value)
-    return Base(target, follower.proposal, sampler.trailing, sample, centred_problem, laplace(fit, prior)[0])
+    return Base(target, proposal, trailing, sample, centred_problem, laplace(fit, prior)[0])
 
 
 def _tension(problem: DataProblem, alone: Sample, joint: Sample, reference: Side) -> Tension:

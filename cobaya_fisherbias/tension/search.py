@@ -56,8 +56,8 @@ def search(
     hypotheses = [Hypothesis(problem.frame.assumed.model, each) for each in systematics]
     for hypothesis in hypotheses:
         hypothesis.prepare()
-    # The largest go first, so that the cores finish together.
-    pending = sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.terms))
+    # The slowest go first, so that the cores finish together.
+    pending = sorted(hypotheses, key=_effort, reverse=True)
     found, missed = dict[Hypothesis, Assessment](), dict.fromkeys(pending, np.inf)
 
     def assessed(each: Hypothesis) -> Assessment:
@@ -73,7 +73,13 @@ def search(
     for hypothesis, miss in missed.items():
         words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
         found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
-    return list(found.values())
+    return [found[each] for each in hypotheses]
+
+
+def _effort(hypothesis: Hypothesis) -> tuple[bool, int]:
+    """Perturbation theory and added feedback take longest, and then many amplitudes."""
+    needs_loops = any(hypothesis.extended.parameter(n).one_loop for term in hypothesis.terms for n in term.parameters)
+    return needs_loops or not hypothesis.nested, len(hypothesis.terms)
 
 
 def _points_of_each(
