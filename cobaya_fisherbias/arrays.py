@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def values_of(names: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple]:

@@ -94,10 +94,15 @@ def _from_posteriors(
         assert isinstance(problem, ShiftProblem)
         tension = tension_of_summaries(problem, sides)
         method = partial(by_posteriors, problem, tension, partial(ChainWeigher, problem, tension, seed=seed))
-    assess_all = partial(search, emulation, problem, method, named=named, slack=_DRAWS_SLACK * sides.is_data)
-    found = assess_all(systematics)
-    if with_pairs and (pairs := pairs_to_try([each.candidate for each in found], systematics)):
-        found += assess_all(pairs)
+    found = search(
+        emulation,
+        problem,
+        method,
+        systematics,
+        named=named,
+        slack=_DRAWS_SLACK * sides.is_data,
+        further=lambda singles: pairs_to_try(singles, systematics) if with_pairs else (),
+    )
     return Findings(problem, tension, [_as_sampled(each, tension) for each in ranked(found, by_verdict=True)], notices)
 
 

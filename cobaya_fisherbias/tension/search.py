@@ -1,6 +1,6 @@
 """Solves for all candidates on one surrogate, and again for those at whose answers it proves to be off."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..systematics.emulating import training_points
 from ..systematics.hypothesis import Hypothesis
 from ..systematics.systematic import Systematic
 from .assessment import Assessment, Method, assess, without_answer
+from .candidate import Candidate
 from .estimates import Solutions
 from .from_data import problem_from_data
 from .from_shift import problem_from_shift
@@ -48,32 +49,45 @@ def search(
     *,
     named: bool,
     slack: float = 0.0,
+    further: Callable[[list[Candidate]], Sequence[Systematic]] = lambda _: (),
 ) -> list[Assessment]:
     """Assess every systematic. One whose answer the surrogate never gets right is marked as unconverged.
 
-    Each is checked as if it trailed the best by a further `slack` σ.
+    Each is checked as if it trailed the best by a further `slack` σ. From their first answers, `further` may name more
+    systematics, which are then checked together with them.
     """
-    hypotheses = [Hypothesis(problem.frame.assumed.model, each) for each in systematics]
-    for hypothesis in hypotheses:
-        hypothesis.prepare()
-    # The slowest go first, so that the cores finish together.
-    pending = sorted(hypotheses, key=_effort, reverse=True)
-    found, missed = dict[Hypothesis, Assessment](), dict.fromkeys(pending, np.inf)
+    found, missed = dict[Hypothesis, Assessment](), dict[Hypothesis, float]()
 
     def assessed(each: Hypothesis) -> Assessment:
-        starts = found[each].solutions if missed[each] < _SAME_VALLEY else Solutions()
+        starts = found[each].solutions if missed.get(each, np.inf) < _SAME_VALLEY else Solutions()
         return assess(problem, method, each, starts, named=named)
 
-    for _ in range(1 + _ROUNDS):
-        if not (pending := list(missed)):
-            break
-        found |= zip(pending, parallel_map(assessed, pending, "Systematics"), strict=True)
+    def assess_all(hypotheses: Iterable[Hypothesis]) -> None:
+        # The slowest go first, so that the cores finish together.
+        ordered = sorted(hypotheses, key=_effort, reverse=True)
+        found.update(zip(ordered, parallel_map(assessed, ordered, "Systematics"), strict=True))
+
+    assess_all(given := _prepared(problem, systematics))
+    assess_all(added := _prepared(problem, further([found[each].candidate for each in given])))
+    pending = [*given, *added]
+    for round_ in range(1 + _ROUNDS):
+        if round_:
+            assess_all(pending)
         misses = _worst_misses(emulation, _points_of_each(emulation, found, pending, slack))
         missed = {each: miss for each, miss in zip(pending, misses, strict=True) if miss}
+        if not (pending := list(missed)):
+            break
     for hypothesis, miss in missed.items():
         words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
         found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
-    return [found[each] for each in hypotheses]
+    return [found[each] for each in (*given, *added)]
+
+
+def _prepared(problem: Problem, systematics: Sequence[Systematic]) -> list[Hypothesis]:
+    hypotheses = [Hypothesis(problem.frame.assumed.model, each) for each in systematics]
+    for hypothesis in hypotheses:
+        hypothesis.prepare()
+    return hypotheses
 
 
 def _effort(hypothesis: Hypothesis) -> tuple[bool, int]:
