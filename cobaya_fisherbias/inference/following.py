@@ -126,6 +126,10 @@ class Follower:
                 self._consider_changes(effective)
         return self._draws.sample()
 
+    def best_map(self) -> Mixture:
+        """The proposal refitted to all draws. With thousands of effective ones, that is closer than any before."""
+        return refitted(self.proposal, *self._draws.for_refit(), _TEMPERED * self._sharing.group, prune=False)
+
     def _is_hopeless(self) -> bool:
         if (drawn := len(self._draws)) > _COST_OF_A_MAP:
             return self._draws.sample().effective < _HOPELESS * drawn

@@ -191,11 +191,11 @@ def _joint_minima(problem: DataProblem, reference: GaussianMixture, starts: int)
 
 
 def _sampled(target: Target, sampler: ImportanceSampler, effective: float, seed: int) -> tuple[Sample, Mixture]:
-    """A sample on the trained surrogate, with the compared parameters as its records, and the map that drew it."""
+    """A sample on the trained surrogate, with the compared parameters as its records, and a map of it."""
     assumed = target.problem.frame.assumed
     objective, sharing = target.objective(assumed, assumed.search), sharing_of(assumed.model, is_mapped=True)
     follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing, seed)
-    return follower.sample(effective), follower.proposal
+    return follower.sample(effective), follower.best_map()
 
 
 def _base(target: Target, trailing: Trailing, sample: Sample, proposal: Mixture) -> Base:
