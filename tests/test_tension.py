@@ -237,6 +237,9 @@ def test_a_candidate_may_have_a_posterior_of_quite_another_shape(count):
     likelihood = stats.norm.pdf(5 - psi, 0, 1.01**0.5) * stats.norm.pdf(5 - psi) * (1 + 4 * psi**2) ** count
     expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(psi, 0, 2), psi) / likelihood[10000])
     assert found["psi"].ln_evidence == pytest.approx(expected, abs=0.15)
+    alone = stats.norm.pdf(5 - psi) * (1 + 4 * psi**2) ** count
+    expected = np.log(np.trapezoid(alone * stats.norm.pdf(psi, 0, 2), psi) / alone[10000])
+    assert found["psi"].ln_evidence_data == pytest.approx(expected, abs=0.15)
 
 
 def test_the_reference_may_be_a_second_input(tmp_path):

@@ -24,6 +24,7 @@ _MOST_DRAWN = 100  # groups, for each effective one that is wanted
 # A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
+_OUTGROWN = 0.3  # no sample is final while a width is larger than the proposal's by this share
 _HOPELESS = 0.03  # of the draws: a proposal whose perplexity stays lower after a refit is of another posterior
 _COST_OF_A_MAP = 4000  # groups: a proposal that is as poor after so many will not mend
 _GOOD_ENOUGH = 0.5  # of the draws: with so many effective ones, a refit is more often worse than better
@@ -146,10 +147,12 @@ class Follower:
         """Put a better proposal up for trial, if this one is off or slow and more is known than at the last change."""
         points, weights = self._draws.for_refit()
         known = effective_size(self._draws.of_groups(weights))
-        is_off = _misses(self.proposal, points, weights, known)
+        shift, growth = _mismatch(self.proposal, points, weights, known)
+        is_off = shift > _SHIFTED or growth > _GROWN
         ahead = (effective / known - 1) * len(self._draws)
         is_slow = known < _GOOD_ENOUGH * len(self._draws) and ahead > _WORTH_A_TRIAL * self._least_round
-        is_lost = known < _LOST
+        # Draws from far too narrow a proposal can look enough, and miss most of the posterior.
+        is_lost = known < _LOST or growth > _OUTGROWN
         # A rare heavy point sets `known` back, and only a proposal that covers its place takes that weight down again.
         is_due = known > _MORE_KNOWN * self._known_at_change or len(self._draws) > _MORE_DRAWN * self._drawn_at_change
         if not is_lost and not ((is_off or is_slow) and is_due):
@@ -159,10 +162,13 @@ class Follower:
         self._waiting.append(refitted(self.proposal, points, weights, wanted, prune=False, reorder=False))
 
 
-def _misses(proposal: Mixture, points: Array, weights: Array, effective: float) -> bool:
-    """Whether the weighted points lie beside those that the proposal was made for, or spread further."""
-    leading, noise = proposal.parts[0].order, _SAMPLING_ERRORS / np.sqrt(effective)
+def _mismatch(proposal: Mixture, points: Array, weights: Array, effective: float) -> tuple[float, float]:
+    """How far the weighted points lie beside those that the proposal was made for, in σ, and by what share they spread
+    further, each in the worst parameter. What sampling could cause counts as 0.
+    """
+    leading = proposal.parts[0].order
     centre, width = (each[leading] for each in proposal.moments())
     mean, covariance = weighted_moments(points[:, leading], weights)
-    is_shifted = np.abs(mean - centre) > max(_SHIFTED, noise) * width
-    return bool(is_shifted.any() or np.any(np.sqrt(covariance.diagonal()) > (1 + max(_GROWN, noise)) * width))
+    found = np.max([np.abs(mean - centre) / width, np.sqrt(covariance.diagonal()) / width - 1], axis=1)
+    shift, growth = found * (found > _SAMPLING_ERRORS / np.sqrt(effective))
+    return shift, growth
