@@ -89,13 +89,16 @@ def run(name, entry, balance):
     sampler = nautilus.Sampler(
         lambda unit: unit, ln_likelihood, len(pdfs), n_live=700, n_networks=1, vectorized=True, n_batch=200, seed=1
     )
-    sampler.run(n_eff=2500, discard_exploration=True)
+    # One stray point of a large weight could keep a run going for hours.
+    sampler.run(n_eff=2500, n_like_max=130_000, discard_exploration=True)
     unit, ln_weights, _, blobs = sampler.posterior(return_blobs=True)
     exact, emulated = emulation.check(
         from_cube(unit[np.random.default_rng(0).choice(len(unit), 10, p=np.exp(ln_weights))])
     )
     error = np.sqrt(np.mean((model.chi2_by_likelihood(exact) - model.chi2_by_likelihood(emulated)) ** 2))
-    print(f"{name}, {entry}: {sampler.n_like} evaluations; the surrogate's χ² is off by {error:.3f}", flush=True)
+    print(
+        f"{name}, {entry}: {sampler.n_eff:.0f} effective samples; the surrogate's χ² is off by {error:.3f}", flush=True
+    )
     terms = ln_terms(entry, tie.logpdf(np.nan_to_num(blobs[:, :2])), blobs[:, 2])
     # Each posterior's ln weights sum to its ln evidence.
     apart = ln_weights + sampler.log_z + terms - logsumexp(terms - balance[:, None], axis=0)

@@ -21,10 +21,11 @@ _WIDER = 1.15  # the further parameters' first draws, against Laplace's errors, 
 _TO_FIT = 2000  # points of each moved part
 _LEAST_POINTS, _LEAST_GROUPS, _MOST_GROUPS = 512, 128, 4096  # in a round; powers of 2, as quasi-random points need
 _MOST_DRAWN = 100  # groups, for each effective one that is wanted
+_MOST_PROPOSALS = 30  # each is evaluated at every point, and a posterior that can be followed needs ten at most
 # A proposal is off if a mean lies this many σ from its own, or a width is larger by this share. Each is allowed so many
 # of its own sampling errors too.
 _SHIFTED, _GROWN, _SAMPLING_ERRORS = 0.4, 0.15, 2.5
-_OUTGROWN = 0.3  # no sample is final while a width is larger than the proposal's by this share
+_OUTGROWN = 0.3  # no sample is final while a width is larger than every proposal's by this share
 _HOPELESS = 0.03  # of the draws: a proposal whose perplexity stays lower after a refit is of another posterior
 _COST_OF_A_MAP = 4000  # groups: a proposal that is as poor after so many will not mend
 _GOOD_ENOUGH = 0.5  # of the draws: with so many effective ones, a refit is more often worse than better
@@ -111,7 +112,7 @@ class Follower:
 
     def sample(self, effective: float) -> Sample:
         """At least `effective` points, those of earlier calls included; fewer only if the posterior defies the map."""
-        while (drawn := len(self._draws)) < _MOST_DRAWN * effective:
+        while (drawn := len(self._draws)) < _MOST_DRAWN * effective and len(self._closeness) < _MOST_PROPOSALS:
             if self._waiting:
                 self._draw(self._waiting.pop(), self._least_round)
             elif (known := self._draws.sample().effective) < effective:
@@ -152,7 +153,7 @@ class Follower:
         ahead = (effective / known - 1) * len(self._draws)
         is_slow = known < _GOOD_ENOUGH * len(self._draws) and ahead > _WORTH_A_TRIAL * self._least_round
         # Draws from far too narrow a proposal can look enough, and miss most of the posterior.
-        is_lost = known < _LOST or growth > _OUTGROWN
+        is_lost = known < _LOST or all(_mismatch(p, points, weights, known)[1] > _OUTGROWN for p in self._closeness)
         # A rare heavy point sets `known` back, and only a proposal that covers its place takes that weight down again.
         is_due = known > _MORE_KNOWN * self._known_at_change or len(self._draws) > _MORE_DRAWN * self._drawn_at_change
         if not is_lost and not ((is_off or is_slow) and is_due):
