@@ -8,8 +8,8 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FisherBiasError
 from ..formats.posteriors import Posterior
-from ..inference.draws import NO_SHARING, Recording, Sample, Sharing, Trailing
-from ..inference.following import Follower, moved_map
+from ..inference.draws import Sample, Trailing
+from ..inference.following import Follower
 from ..inference.gaussian import inverse, significance
 from ..inference.gaussian_mixture import GaussianMixture
 from ..inference.importance import ImportanceSampler, sample_all
@@ -19,79 +19,24 @@ from ..inference.modes import find_modes, landmarks_among
 from ..inference.prior import Prior
 from ..inference.proposal import weighted_moments
 from ..inference.tension_measures import gaussian_shift, mean_chi2, parameter_shift_error, suspiciousness
-from ..model import Model
 from ..parallel import side_by_side
-from ..starts import has_squares, least_starts
+from ..starts import least_starts
 from ..surrogate.emulation import Emulation
 from ..surrogate.training import MAPPED, train_on
 from ..systematics.emulating import span_systematics
-from ..systematics.hypothesis import Hypothesis
+from .bases import Base, Target, ln_at_zero, ln_integral, sharing_of
 from .centring import off_the_edges
-from .densities import Measured, Side, Tension, as_residuals, ln_bound, pooled_effective, shift_between
+from .densities import Measured, Side, Tension, ln_bound, pooled_effective, shift_between
 from .from_data import problem_from_data
 from .problems import DataProblem, Sides, Start
 from .ties import reference_likelihood, root_precision
 
 # Effective samples of the data alone, which give means to 0.02σ, and of the joint posterior, which gives one evidence.
 _OWN, _JOINT = 2000, 1000
+_FEWEST = 200  # effective samples, with which a tension is still good to 0.15σ
 _TOLERANCE = 0.1  # the surrogate's rms error in χ², which moves a tension of 2σ by under 0.03σ
 _MOST_RUNS = 600
 _TO_FIND_PEAK = 4096  # points for each of a mixture's components
-# Points for each cosmology, which together cost a third more than one does. They pay while a proposal is still poor,
-# and always under perturbation theory, whose cosmologies cost more and whose parameters are far from Gaussian.
-_GROUP, _GROUP_WITH_SQUARES = 4, 8
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """The posterior of the `problem`'s data, times the `reference` density if it has one."""
-
-    problem: DataProblem
-    reference: GaussianMixture | None
-
-    def recording(self, hypothesis: Hypothesis) -> Recording:
-        """Its residuals under a hypothesis, and the compared parameters."""
-
-        def recorded(points: Array) -> tuple[Array, Array]:
-            white, compared = self.problem.frame.compared(points, hypothesis)
-            tied = as_residuals(self.reference, compared) if self.reference else 0 * compared
-            return np.hstack([white - self.problem.data, tied]), compared
-
-        return recorded
-
-    def objective(self, hypothesis: Hypothesis, amplitudes: Prior) -> Objective:
-        """Q over the sampled parameters and the `amplitudes`."""
-        recorded, prior = self.recording(hypothesis), hypothesis.model.prior.extended(amplitudes)
-        return Objective(lambda points: recorded(points)[0], prior, hypothesis.costs)
-
-
-@dataclass(frozen=True, eq=False)
-class Base:
-    """A `target` without any systematic: its `map`, and a `sample` of it.
-
-    The fits of `centred` say how a systematic moves it, from the `origin` of their own.
-    """
-
-    target: Target
-    map: Mixture
-    trailing: Trailing
-    sample: Sample
-    centred: DataProblem
-    origin: Array
-
-    def follower(
-        self, objective: Objective, recording: Recording, minima: Sequence[Minimum], model: Model, seed: int
-    ) -> Follower:
-        """A sampler of another objective, of this `model`, to whose `minima` the centred fit has moved."""
-        prior, sharing = objective.prior, sharing_of(model)
-        proposal = moved_map(self.map, self.origin, landmarks_among(prior, minima), prior, sharing, seed)
-
-        def afresh() -> ImportanceSampler:
-            own = landmarks_among(prior, [minimise(objective, each.x) for each in minima])
-            curved = model.is_cosmological[: len(prior.names)]
-            return ImportanceSampler(objective, own, curved, np.random.default_rng(seed), sharing)
-
-        return Follower(objective, recording, proposal, self.trailing, sharing, seed, afresh)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,26 +47,6 @@ class OwnPosteriors:
     joint: Base
     problem: DataProblem
     tension: Tension
-
-
-def sharing_of(model: Model, *, is_mapped: bool = False) -> Sharing:
-    """The groups in which to draw a posterior of this model, also once it `is_mapped` well."""
-    group = _GROUP_WITH_SQUARES if has_squares(model) else 1 if is_mapped else _GROUP
-    if group == 1 or not model.is_cosmological.any() or not model.surveys:
-        return NO_SHARING
-    # Feedback changes P(k, z), and so costs half as much as a new cosmology.
-    is_feedback = [model.parameter(name).family == "baryons" for name in model.names]
-    return Sharing(group, tuple(np.flatnonzero(model.is_cosmological | is_feedback).tolist()))
-
-
-def ln_integral(sample: Sample) -> Measured:
-    """ln ∫ exp(−Q/2)."""
-    return Measured(sample.ln_integral, sample.ln_integral_error)
-
-
-def ln_at_zero(joint: Measured, alone: Measured, reference: Side) -> Measured:
-    """ln P(Δθ = 0), which is the mean of the reference's density over our posterior, from two `ln_integral`s."""
-    return joint.minus(alone).minus(Measured(-ln_bound(reference.density), 0))
 
 
 def own_posteriors(emulation: Emulation, sides: Sides, start: Start, seed: int) -> OwnPosteriors:
@@ -195,7 +120,12 @@ def _sampled(target: Target, sampler: ImportanceSampler, effective: float, seed:
     assumed = target.problem.frame.assumed
     objective, sharing = target.objective(assumed, assumed.search), sharing_of(assumed.model, is_mapped=True)
     follower = Follower(objective, target.recording(assumed), sampler.proposal, sampler.trailing, sharing, seed)
-    return follower.sample(effective), follower.best_map()
+    if (sample := follower.sample(effective)).effective < _FEWEST:
+        raise FisherBiasError(
+            f"A posterior without any systematic has only {sample.effective:.0f} effective samples. Try another "
+            "--seed, narrow the widest priors, or use --best-fits."
+        )
+    return sample, follower.best_map()
 
 
 def _base(target: Target, trailing: Trailing, sample: Sample, proposal: Mixture) -> Base:

@@ -9,9 +9,10 @@ from ..inference.draws import Sample
 from ..inference.following import Follower
 from ..inference.least_squares import Minimum, holding, minimise
 from ..inference.prior import Prior
+from .bases import Base, ln_at_zero, ln_integral
 from .densities import Side, shift_between
 from .estimates import Estimate
-from .own_posteriors import Base, OwnPosteriors, ln_at_zero, ln_integral
+from .own_posteriors import OwnPosteriors
 from .problems import ROUGH_GAIN
 from .shifts import Shifter
 from .solving import solve
