@@ -69,7 +69,8 @@ def _marks(candidate: Candidate) -> str:
     stem = candidate.value_text().split()[0]
     digits = max(1 - int(np.floor(np.log10(abs(steps[-1][0] - steps[-2][0]) or 1))), 0)
     values = ", ".join(f"{step[0]:.{digits}f}" for step in steps).replace("-", "−")
-    return f"{candidate.name}\n{stem} {'+=' if candidate.offsets else '='} {values}"
+    title = f"{candidate.name}\n" * (candidate.name != stem)
+    return f"{title}{stem} {'+=' if candidate.offsets else '='} {values}"
 
 
 def plot_ranking(path: Path, result: Explanation) -> None:
