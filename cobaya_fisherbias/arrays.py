@@ -4,9 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
+
+_LARGEST_REUSED = 30_000_000  # bytes; glibc's own limit is 32 MiB
+
+
+def keep_freed_memory() -> None:
+    """Make the allocator reuse a batch's temporary arrays, which saves some 50 page faults for each cosmology.
+
+    glibc gives freed blocks back to the system until it has once seen a larger one freed. Elsewhere this does nothing.
+    """
+    np.empty(_LARGEST_REUSED, np.uint8)
 
 
 def values_of(names: Sequence[str]) -> Callable[[Mapping[str, Any]], tuple]:

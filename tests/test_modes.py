@@ -12,7 +12,10 @@ from support import flat, normal, quick, run, toy
 
 import cobaya_fisherbias as fb
 import yaml
+from cobaya_fisherbias.inference.importance import ImportanceSampler
+from cobaya_fisherbias.inference.least_squares import Objective, minimise
 from cobaya_fisherbias.inference.mixture import Mixture
+from cobaya_fisherbias.inference.prior import Prior
 from cobaya_fisherbias.inference.transport import Transport
 from cobaya_fisherbias.sampling.nested import NestedRun
 
@@ -144,3 +147,22 @@ def test_a_guides_far_tail_may_lie_where_the_model_refuses():
     wide = Mixture([Transport(points, np.ones(500), *bounds, np.arange(2), np.zeros((0, 0)), ends=bounds)], np.ones(1))
     values = NestedRun(model, wide, seed=0).evaluate(np.array([[1e-4, 0.5], [0.5, 0.5]]))[0]
     assert np.isfinite(values).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_guide_covers_a_ridge_that_bends_away_in_its_tail(seed):
+    """The efficiency is measured on exact samples, so a tail that the guide misses counts in full."""
+
+    def ridge(a):
+        return np.log1p(a) + 0.05 * np.maximum(a - 7, 0) ** 2
+
+    prior = Prior(("a", "b"), np.array([0.0, -1]), np.array([12.0, 5]), np.zeros(2), np.full(2, np.inf), np.ones(2))
+    objective = Objective(lambda p: np.column_stack([(p[:, 0] - 3) / 2, (p[:, 1] - ridge(p[:, 0])) / 0.02]), prior)
+    start = minimise(objective, np.array([3, 1.4]))
+    sampler = ImportanceSampler(objective, [start], np.ones(2, bool), np.random.default_rng(seed))
+    sampler.sample(400)
+    generator = np.random.default_rng(0)
+    a = stats.truncnorm.rvs(-1.5, 4.5, 3, 2, 100000, random_state=generator)
+    exact = np.column_stack([a, ridge(a) + 0.02 * generator.normal(size=len(a))])
+    ln_density = -objective.evaluate(exact)[1] / 2 - np.log(2 * np.pi * 2 * 0.02 * stats.norm.sf(-1.5))
+    assert 1 / np.mean(np.exp(ln_density - sampler.guide().ln_density(exact)[1])) > 0.5

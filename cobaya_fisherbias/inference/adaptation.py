@@ -79,9 +79,7 @@ def thinned(points: Array, weights: Array, count: int = _TO_COMPARE) -> tuple[Ar
 
 
 def with_umbrella(mixture: Mixture, points: Array, weights: Array) -> Mixture:
-    """A mixture of several parts with one more over all the weighted points, which fills the gaps between them."""
-    if len(mixture.parts) == 1:
-        return mixture
+    """The mixture with one more part over all the weighted points, which covers its tails and the gaps in it."""
     typical = thinned(points, np.sqrt(weights), _TO_FIT)
     umbrella = _reordered(mixture.parts[0].refitted(*typical), *typical)
     return Mixture([*mixture.parts, umbrella], np.append(mixture.shares, _EVEN_SHARE))

@@ -19,6 +19,7 @@ from .proposal import effective_size
 from .transport import Transport
 
 NARROWEST = 1.05  # the least factor by which a proposal's scatter is widened, so that it covers its own errors
+_FAR_OUT = 1.4  # a scatter so much wider reaches the ends of ridges, and still leaves most draws some weight
 _MOST_ROUNDS = 40
 _GROUP_WORTH = 4  # the most independent points that a group stands for in learning a proposal
 _PATIENCE = 10  # rounds for which a poor proposal is improved, since they cost less than sampling from it would
@@ -96,7 +97,7 @@ class ImportanceSampler:
         is still too narrow would look fine and miss the tails. Uneven weights are tempered meanwhile.
         """
         widened, calm, leading = 1 + 0.6 / np.sqrt(np.sum(~self._trailing)), 0, ~self._trailing
-        draws = Draws(self._objective, self.trailing, self._sharing)
+        self._draws = draws = Draws(self._objective, self.trailing, self._sharing)
         points = self._size * self._sharing.group
         for rounds in range(1, _MOST_ROUNDS + 1):
             unit = self.generator.random((points, self.proposal.dimensions))
@@ -109,7 +110,8 @@ class ImportanceSampler:
             calm = 0 if is_growing or known < _POOR * self._size else calm + 1
             is_worth_more = efficiency < _WORTH_SPLITTING and rounds < _PATIENCE
             if calm > 1 and not is_worth_more and (sample := draws.sample()).effective >= effective:
-                self.proposal = with_umbrella(self.proposal, modes, marginal)
+                if len(self.proposal.parts) > 1:
+                    self.proposal = with_umbrella(self.proposal, modes, marginal)
                 return sample
             if rounds % 3 == 0 and efficiency < _WORTH_SPLITTING:
                 self.proposal = split(self.proposal, modes, marginal, points / 3)
@@ -117,6 +119,19 @@ class ImportanceSampler:
             "The posterior is too far from a few curved Gaussians to be mapped. Narrow the priors, or sample it with "
             "Nautilus and `guided: false`."
         )
+
+    def guide(self) -> Mixture:
+        """The proposal for a long run, after a `sample`. Such a run reaches tails that the rounds so far have not.
+
+        A lone part can leave a ridge just before it ends at a bound, and one point there then outweighs hundreds. So
+        a further round goes far out, and a second part is fitted to weights that favour those places.
+        """
+        if len(self.proposal.parts) > 1:
+            return self.proposal  # it has its umbrella
+        unit = self.generator.random((self._size * self._sharing.group, self.proposal.dimensions))
+        self._draws.add(self.proposal, unit, _FAR_OUT)
+        modes, marginal = self._draws.for_refit()
+        return with_umbrella(refitted(self.proposal, modes, marginal, len(unit) / 6, prune=True), modes, marginal)
 
 
 def sample_all(samplers: Sequence[ImportanceSampler], effective: float) -> list[Sample]:

@@ -37,7 +37,7 @@ def guide_for(model: Model) -> Mixture:
     modes = find_modes(objective, minimise(objective, model.centre), least_starts(model, for_posterior=True))
     sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, np.random.default_rng(0))
     sampler.sample(_MAPPED)
-    return sampler.proposal
+    return sampler.guide()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, keep_freed_memory
 from ..cosmology.baseline import MODELS, Baseline, Spectra
 from ..cosmology.expansion import comoving_distance, hubble_from_angle, to_redshifts, transverse
 from ..cosmology.tables import C_KM_S
@@ -63,6 +63,7 @@ class Mean:
     """
 
     def __init__(self, layout: Layout, varying: list[str], settings: Mapping[str, Any]):
+        keep_freed_memory()
         self._layout, self._varying = layout, varying
         version = str(settings.get("halofit_version", "mead2020"))
         derived = {key[1] for key, entry in layout.entries.items() if entry.z is None}

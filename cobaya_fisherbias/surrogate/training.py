@@ -62,7 +62,7 @@ def train(emulation: Emulation, *, tolerance: float, max_runs: int, seed: int, f
     modes = find_modes(objective, first, least_starts(model, for_posterior=True))
     sampler = ImportanceSampler(objective, modes.landmarks, model.is_cosmological, generator)
     scatter, scale, edge = train_on(emulation, [sampler], tolerance, max_runs, generator)
-    training = Training(sampler.proposal, scatter, scale, edge, emulation.transfers)
+    training = Training(sampler.guide(), scatter, scale, edge, emulation.transfers)
     if file:
         arrays = {f"guide_{key}": array for key, array in training.guide.arrays.items()}
         emulation.save(file, tolerance=tolerance, **arrays, **{key: getattr(training, key) for key in _NUMBERS})
