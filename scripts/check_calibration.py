@@ -7,6 +7,7 @@ from scipy import stats
 import cobaya_fisherbias as fb
 from cobaya_fisherbias.parallel import parallel_map
 from cobaya_fisherbias.surrogate.memory import forget
+from cobaya_fisherbias.tension.candidate import UNANSWERED
 
 BINS = range(1, 5)
 # The priors of DES Y3, with alignments as in KiDS-1000.
@@ -83,7 +84,11 @@ def clean():
 
 
 def coverage():
-    """100 mocks with a systematic drawn from its prior, 25 of each family. 68% of the intervals should hold it."""
+    """116 mocks with a systematic drawn from its prior, 29 of each family. 68% of the intervals should hold it.
+
+    The priors reach S8 = 0.05, where a mock feels no systematic, and S8 = 3, where tidal torquing gives it no valid
+    covariance. So many mocks leave over 100 with an interval.
+    """
 
     def holds(seed):
         entry = list(ENTRIES)[seed % len(ENTRIES)]
@@ -93,10 +98,11 @@ def coverage():
         low, high = found.interval[names[0]] if found.interval else (np.nan, np.nan)
         return entry, bool(low <= amplitude <= high), found.status
 
-    found = each_mock(holds, range(100, 200))
+    found = [each for each in each_mock(holds, range(84, 200)) if each[2] not in UNANSWERED]
     for entry in ENTRIES:
-        print(f"{entry}: {sum(held for name, held, _ in found if name == entry)} intervals hold the truth")
-    print(f"Of 100 mocks, {sum(held for _, held, _ in found)} do, and {100 - len(found)} were refused.")
+        own = [held for name, held, _ in found if name == entry]
+        print(f"{entry}: {sum(own)} of {len(own)} intervals hold the truth")
+    print(f"{len(found)} mocks have an interval, and {np.mean([held for _, held, _ in found]):.0%} of those hold it.")
 
 
 def families():
