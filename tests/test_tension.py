@@ -213,6 +213,14 @@ def test_a_reference_with_two_modes_is_not_taken_as_a_gaussian(is_data):
     assert found.tension["gaussian"] < 0.1
 
 
+def test_a_few_hundred_samples_of_a_skewed_posterior_give_its_tension_with_a_measured_density():
+    x, skewed = np.linspace(1e-3, 60, 60000), stats.gamma(12)
+    exact = counted(skewed.pdf(x), np.searchsorted(x, 15.5))
+    gaussian = GaussianMixture.single(np.array([skewed.mean() - 15.5]), np.array([[skewed.var()]]))
+    assert abs(parameter_shift(gaussian) - exact) > 0.15
+    assert parameter_shift(gaussian, skewed.logpdf(15.5)) == pytest.approx(exact, abs=0.05)
+
+
 def test_an_amplitude_that_enters_squared_has_both_values():
     info = toy(lambda a, psi: [a + psi**2, 0.1 * psi], [4, 0.02], {"a": flat(0, 100), "psi": 0})
     found = fb.explain(info, reference={"a": (0, 0.1)}, systematic="psi", prior={"psi": (0, 2)}).candidates[0]

@@ -11,9 +11,9 @@ _POINTS = 4096  # for each component
 _LEVEL_SCATTER = 4.0  # of the ln density at which counting ends, times the square root of the effective samples
 _COUNTED = 1e-4  # the smallest tail that is counted; a fitted density knows no more of the samples
 _WIDENING = 3.0  # in χ²: what the points that count are moved outwards by, on average
-# In σ. Below the first a fitted density at zero is the better one, since its errors cancel against its peak's. Beyond
-# the second few samples lie near zero, and a measured one takes over.
-_FITTED_UP_TO, _MEASURED_FROM = 1.5, 2.5
+# In σ. Below the first a fitted density at zero is the better one, since its errors cancel against its peak's. From the
+# second on a measured one is: on a skewed posterior's flank, a fit to some hundred samples is 0.2σ too lenient.
+_FITTED_UP_TO, _MEASURED_FROM = 0.7, 1.1
 
 
 def parameter_shift(difference: GaussianMixture, ln_at_zero: float | None = None) -> float:
