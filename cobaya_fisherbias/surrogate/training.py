@@ -97,7 +97,7 @@ def train_on(
         if (runs := max(emulation.transfers, round_ * _CHECKS)) + batch + 2 * _CHECKS > max_runs:
             raise FisherBiasError(
                 f"After {runs} CAMB runs the surrogate's error in χ² is {scatter:.2g}, above the "
-                f"tolerance of {tolerance:g}. Raise `max_runs`, or narrow the widest priors."
+                f"tolerance of {tolerance:g}. Narrow the widest priors or, on the Surrogate, raise `max_runs`."
             )
         # Where the baseline is of little help, the runs must grow as the terms of a polynomial do.
         batch = 2 * min(batch, emulation.transfers // 4 + 1)
