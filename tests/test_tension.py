@@ -305,6 +305,9 @@ def test_a_response_that_saturates_gives_a_limit(seed):
     a = np.linspace(-10, 10, 20001)
     below = np.cumsum(stats.norm.pdf(5 - 4 * np.tanh(a), 0, 2**0.5))
     assert np.interp(found.limits["a"]["lower"], a, below / below[-1]) == pytest.approx(0.32, abs=0.08)
+    chi2 = (5 - 4 * np.tanh(a)) ** 2 / 2
+    off = found.prior_distance_sigma - np.sqrt(np.min(chi2 + a**2 / 4) - chi2.min())
+    assert abs(off) < 2 * found.monte_carlo["prior_distance_sigma"] < 0.6
 
 
 def test_a_wide_prior_on_a_parameter_without_a_range_is_not_cut():
@@ -340,6 +343,54 @@ def test_the_tail_of_a_skewed_chain_has_an_honest_error_and_its_own_best_fit(is_
     assert [any("beyond the last samples" in n for n in each.notices) for each in (far, near)] == [True, False]
     chi2 = -2 * stats.gamma(3).logpdf(x)
     assert near.tension["best_fit"] == pytest.approx(np.sqrt(np.min(chi2 + (x - 10) ** 2 / 0.09) - chi2.min()), abs=0.2)
+
+
+def chain_under_prior(folder, mean, sigma, prior, rows):
+    """A Cobaya chain of x with exactly these moments, sampled under the Gaussian `prior`."""
+    x = stats.norm.ppf((np.random.default_rng(0).permutation(rows) + 0.5) / rows)
+    np.savetxt(
+        folder / "c.1.txt", np.c_[np.ones(rows), x**2, mean + sigma * x / x.std()], header="weight minuslogpost x"
+    )
+    given = {
+        "params": {"x": {"prior": {"dist": "norm", "loc": prior[0], "scale": prior[1]}}},
+        "sampler": {"mcmc": None},
+    }
+    (folder / "c.updated.yaml").write_text(yaml.safe_dump(given))
+    return folder / "c"
+
+
+@pytest.mark.parametrize("best_fits", [False, True])
+def test_weak_data_that_lie_far_off_stay_when_a_shared_prior_is_taken_out(tmp_path, best_fits):
+    variance = 1 / (1 + 2.2**-2)
+    theirs = chain_under_prior(tmp_path, -10 * variance / 2.2**2, variance**0.5, (0, 1), 400)
+    ours = toy(lambda x: [x / 0.5], [4], {"x": {"prior": {"dist": "norm", "loc": 0, "scale": 1}, "ref": 0}})
+    found = fb.explain(ours, reference=theirs, burn_in=0, on=["x"], systematic="x", best_fits=best_fits)
+    assert found.tension_sigma == pytest.approx(11.6 / np.sqrt(0.2 + 2.2**2), abs=0.1)
+    assert any("counts once" in notice for notice in found.notices)
+
+
+def test_priors_on_a_tiny_parameter_are_shared_only_if_they_are_equal(tmp_path):
+    theirs = chain_under_prior(tmp_path, 2.5e-9, 0.05e-9, (2e-9, 1e-9), 400)
+    prior = {"prior": {"dist": "norm", "loc": 2.1e-9, "scale": 0.12e-9}, "ref": 2.1e-9}
+    ours = toy(lambda x: [x / 0.12e-9], [17.5], {"x": prior})
+    found = fb.explain(ours, reference=theirs, burn_in=0, on=["x"], systematic="x")
+    assert found.tension_sigma == pytest.approx(0.4 / np.sqrt(0.12**2 / 2 + 0.05**2), abs=0.05)
+
+
+def test_a_parameter_without_tension_does_not_hide_an_extrapolated_tail():
+    draws = np.c_[stats.gamma(3).rvs(20000, random_state=0), stats.norm(0, 0.1).rvs(20000, random_state=1)]
+    info = toy(lambda x, y: [x, y], [0, 0], {"x": flat(5, 50), "y": flat(0, 50)})
+    observed = MCSamples(samples=draws, names=["x", "y"], sampler="nested")
+    found = fb.explain(info, observed=observed, reference={"x": (18, 0.3), "y": (0, 1)}, on=["x", "y"], systematic="x")
+    assert abs(found.tension_sigma - 4.35) < 2 * found.monte_carlo["tension"]["parameter_shift"]
+
+
+def test_a_peak_near_the_end_of_the_range_keeps_its_mode_and_its_distance_from_the_prior():
+    info = toy(lambda x, a: [x + a / 2], [4.25], {"x": flat(0, 50), "a": 0})
+    found = fb.explain(info, reference={"x": (0, 0.01)}, systematic="a", prior={"a": (0, 2)})["a"]
+    assert found.limits["a"]
+    assert found.value["a"] == pytest.approx(8.5, abs=0.4)
+    assert found.prior_distance_sigma == pytest.approx(8.5 / 8**0.5, abs=0.25)
 
 
 def test_blinding_covers_the_data_of_a_second_input():

@@ -21,7 +21,7 @@ _SYMMETRIC = 1e-3  # at unit diagonal, which leaves room for files of four digit
 _OF_ORDER_ONE = ("omegam", "omegab", "ombh2", "omch2", "sigma8", "S8", "ns", "h")
 # A name before a row of numbers, as pandas and spreadsheets save it.
 _ROW_LABEL = re.compile(r"""^[ \t]*["']?([A-Za-z][^\s,;"']*)["']?[ \t,;]+(?=[-+.\d][-+.\deEdD \t,;]*$)""", re.MULTILINE)
-_CENTRE = re.compile(r"""^[ \t"']*#+[ \t]*mu_(\d+)[ \t]*[=:](.*)$""", re.MULTILINE | re.IGNORECASE)
+_CENTRE = re.compile(r"""^[ \t"']*#[ \t]*mu_(\d+)[ \t]*[=:]([^#\n]*)""", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from scipy.special import entr, softmax
 from scipy.stats import qmc
 
 from ..arrays import Array
+from ..errors import FisherBiasError
 from .adaptation import refitted, thinned
 from .draws import Draws, Recording, Sample, Sharing, Trailing
 from .gaussian import draw_between, inverse
@@ -126,6 +127,8 @@ class Follower:
                 self._begin(sampler.proposal, sampler.trailing)
             elif not self._waiting:
                 self._consider_changes(effective)
+        if self._waiting and self._is_outgrown(*self._draws.for_refit()):
+            raise FisherBiasError("A posterior kept growing beyond its samples. Narrow the widest priors.")
         return self._draws.sample()
 
     def best_map(self) -> Mixture:
@@ -136,6 +139,10 @@ class Follower:
         if (drawn := len(self._draws)) > _COST_OF_A_MAP:
             return self._draws.sample().effective < _HOPELESS * drawn
         return len(self._closeness) > 1 and max(map(max, self._closeness.values())) < _HOPELESS
+
+    def _is_outgrown(self, points: Array, weights: Array) -> bool:
+        known = effective_size(self._draws.of_groups(weights))
+        return all(_mismatch(each, points, weights, known)[1] > _OUTGROWN for each in self._closeness)
 
     def _draw(self, proposal: Mixture, size: int) -> None:
         unit = qmc.Sobol(proposal.dimensions, seed=self._generator).random(size * self._sharing.group)
@@ -153,7 +160,7 @@ class Follower:
         ahead = (effective / known - 1) * len(self._draws)
         is_slow = known < _GOOD_ENOUGH * len(self._draws) and ahead > _WORTH_A_TRIAL * self._least_round
         # Draws from far too narrow a proposal can look enough, and miss most of the posterior.
-        is_lost = known < _LOST or all(_mismatch(p, points, weights, known)[1] > _OUTGROWN for p in self._closeness)
+        is_lost = known < _LOST or self._is_outgrown(points, weights)
         # A rare heavy point sets `known` back, and only a proposal that covers its place takes that weight down again.
         is_due = known > _MORE_KNOWN * self._known_at_change or len(self._draws) > _MORE_DRAWN * self._drawn_at_change
         if not is_lost and not ((is_off or is_slow) and is_due):

@@ -23,6 +23,7 @@ from .weighing import Needed, Weigher, Weighing
 # are taken where those errors could change the verdict.
 _EFFECTIVE = (200, 600)
 _TOO_FEW = 60  # effective samples, whose own errors would be guesses
+_EDGE_SCATTER = 4.0  # in σ, times √(effective samples): few samples shape the flank on which a limit meets its prior
 _FARTHEST = 35.0  # σ: a probability further out is no floating-point number
 
 
@@ -102,7 +103,11 @@ def _values(hypothesis: Hypothesis, needed: Needed) -> dict[str, Any]:
 
 
 def _distance(hypothesis: Hypothesis, needed: Needed, *, uses_prior: bool) -> Measured:
-    prior, sigma = hypothesis.term_priors, _intervals(hypothesis, needed)[3]
+    prior, (*_, edges, sigma) = hypothesis.term_priors, _intervals(hypothesis, needed)
+    if len(sigma) == 1 and edges.any() and not uses_prior:
+        # A limit has neither a definite mode nor an error.
+        distance = needed.marginals[0].distance_from(prior.mean[0], prior.sigma[0])
+        return Measured(distance, float(_EDGE_SCATTER / np.sqrt(needed.effective)))
     covariance = needed.correlation * np.outer(sigma, sigma)
     distance = prior_distance(prior, needed.amplitudes, covariance, uses_prior=uses_prior)
     whole = np.hypot(prior.sigma, 0 if uses_prior else sigma)

@@ -16,7 +16,7 @@ from ..inference.proposal import effective_size
 from ..inference.tension_measures import parameter_shift, parameter_shift_error
 
 _LAST_SAMPLES = 10  # with fewer beyond it, a tail's mass is not known to a third
-_DECIDING = 0.5  # of the variance of the difference: the wider side's tail sets a tension
+_DECIDING = 0.25  # of the variance along the shift: a heavy tail sets a tension even if its side is the narrower
 
 
 class Measured(NamedTuple):
@@ -78,8 +78,9 @@ def pooled_effective(observed: Side, reference: Side) -> float:
 
 def extrapolated(sigma: float, chain: Side, other: Side) -> float:
     """By how many σ a tension lies beyond the last samples of a `chain`, if its tail decides and is not Gaussian."""
-    own, theirs = (side.density.moments()[1] for side in (chain, other))
-    if len(chain.density.weights) == 1 or np.trace(inverse(own + theirs) @ own) < _DECIDING * len(own):
+    (mean, own), (other_mean, theirs) = (side.density.moments() for side in (chain, other))
+    along = inverse(own + theirs) @ (mean - other_mean)
+    if len(chain.density.weights) == 1 or along @ own @ along < _DECIDING * along @ (own + theirs) @ along:
         return 0.0
     return max(sigma + float(ndtri(_LAST_SAMPLES / chain.effective / 2)), 0.0)
 

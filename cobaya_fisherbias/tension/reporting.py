@@ -1,17 +1,21 @@
 """What a search has found, as an `Explanation`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..formats.posteriors import Posterior
 from ..inference.tension_measures import gaussian_shift
 from ..model import Model
 from .candidate import Candidate
 from .densities import Tension, extrapolated
 from .problems import Problem, Sides
 from .result import Explanation
+from .ties import shared_priors
 
 _DISAGREE = 0.5  # σ: measures that differ by more would be quoted differently
 _DECISIVE = 8.0  # σ: beyond it every measure extrapolates, and all say the same
@@ -55,6 +59,8 @@ def report(model: Model, sides: Sides, findings: Findings, *, blind: bool = Fals
     own_label = "given shift" if sides.shift else "posterior" if tension else "best fit"
     beyond = _beyond_samples(tension, sides) if tension else 0.0
     notices = [*findings.notices, *[_EXTRAPOLATED] * (beyond > _DISAGREE and not blind), *model.joint.notices]
+    if sides.reference and (tension or sides.is_data):
+        notices += _on_shared_priors(model, names, sides.reference)
     return Explanation(
         **(_of_posteriors(tension, names, beyond) if tension else _of_fits(problem)),
         candidates=findings.candidates,
@@ -70,6 +76,15 @@ def report(model: Model, sides: Sides, findings: Findings, *, blind: bool = Fals
         labels=model.labels,
         notices=list(dict.fromkeys([*notices, *_notices_of(sides, names)])),
     )
+
+
+def _on_shared_priors(model: Model, names: Sequence[str], reference: Posterior) -> list[str]:
+    shared = ", ".join(compress(names, shared_priors(model.prior, names, reference)))
+    return [
+        f"'{reference.label}' has this analysis's Gaussian prior on {shared}, which counts once. The tension is "
+        "against what is left without it, taken as a Gaussian, and not against the values shown. To keep the chain's "
+        "shape, leave that out of --on."
+    ] * bool(shared)
 
 
 def _of_fits(problem: Problem) -> dict[str, Any]:

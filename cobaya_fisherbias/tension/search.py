@@ -67,19 +67,28 @@ def search(
         ordered = sorted(hypotheses, key=_effort, reverse=True)
         found.update(zip(ordered, parallel_map(assessed, ordered, "Systematics"), strict=True))
 
+    def more() -> list[Hypothesis]:
+        assess_all(hypotheses := _prepared(problem, further([found[each].candidate for each in given])))
+        return hypotheses
+
+    def settle(pending: list[Hypothesis]) -> None:
+        for round_ in range(1 + _ROUNDS):
+            if round_:
+                assess_all(pending)
+            misses = _worst_misses(emulation, _points_of_each(emulation, found, pending, slack))
+            missed.clear()
+            missed.update({each: miss for each, miss in zip(pending, misses, strict=True) if miss})
+            if not (pending := list(missed)):
+                break
+        for hypothesis, miss in missed.items():
+            words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
+            found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
+
     assess_all(given := _prepared(problem, systematics))
-    assess_all(added := _prepared(problem, further([found[each].candidate for each in given])))
-    pending = [*given, *added]
-    for round_ in range(1 + _ROUNDS):
-        if round_:
-            assess_all(pending)
-        misses = _worst_misses(emulation, _points_of_each(emulation, found, pending, slack))
-        missed = {each: miss for each, miss in zip(pending, misses, strict=True) if miss}
-        if not (pending := list(missed)):
-            break
-    for hypothesis, miss in missed.items():
-        words = f"Did not converge: where its answer lies, the surrogate of CAMB stays {miss:.2g}σ off."
-        found[hypothesis] = without_answer(problem, hypothesis, "unconverged", words)
+    settle([*given, *(added := more())])
+    # The check may have changed the answers that called for none.
+    if not added and (added := more()):
+        settle(added)
     return [found[each] for each in (*given, *added)]
 
 

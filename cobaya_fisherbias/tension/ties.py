@@ -21,7 +21,7 @@ from .shifts import Frame
 PIN = 0.01  # a pinned derived parameter is held to this share of its error
 # Taking a shared prior out can leave the reference with no information in some direction. This share stays.
 RESIDUAL_PRECISION = 1e-3
-_SAMPLING_ERRORS = 3.0  # what is left of a chain's precision must exceed so many of its errors to be information
+_SAMPLING_ERRORS = 3.0  # what is left of a chain's precision or pull is information beyond so many of its errors
 
 
 def root_precision(precision: Array) -> Array:
@@ -79,7 +79,9 @@ def gaussians_of(prior: Prior) -> dict[str, tuple[float, float]]:
 def shared_priors(prior: Prior, names: Sequence[str], reference: Posterior) -> Array:
     """The mask of the `names` on which both analyses have the same Gaussian prior."""
     ours = gaussians_of(prior)
-    return np.array([name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name]) for name in names])
+    return np.array(
+        [name in ours and np.allclose(reference.priors.get(name, np.nan), ours[name], atol=0) for name in names]
+    )
 
 
 def tie_to_posterior(prior: Prior, names: Sequence[str], reference: Posterior) -> Tie:
@@ -98,12 +100,16 @@ def tie_to_posterior(prior: Prior, names: Sequence[str], reference: Posterior) -
         return Tie(centre, root_precision(precision), prior)
     noise = 0.0 if reference.weights is None else np.sqrt(2 / effective_size(reference.weights))
     least = max(_SAMPLING_ERRORS * noise, RESIDUAL_PRECISION)
-    is_measured = precision.diagonal() > least * inverse(covariance).diagonal()
+    # Weak data that lie far off show in the chain's mean, long before they show in its width.
+    whole = inverse(covariance).diagonal()
+    is_measured = (precision.diagonal() > least * whole) | (np.abs(pull) > least * np.sqrt(whole))
     precision, lower = precision * np.outer(is_measured, is_measured), np.linalg.cholesky(covariance)
     # Along these axes the reference is a unit Gaussian, of whose precision the `shares` are its own data's.
     shares, axes = np.linalg.eigh(lower.T @ precision @ lower)
-    is_known, axes = shares > least, lower @ axes
-    moved = axes[:, is_known] @ ((pull * is_measured) @ axes[:, is_known] / shares[is_known])
+    axes = lower @ axes
+    pulls = (pull * is_measured) @ axes
+    is_known, shares = (shares > least) | (np.abs(pulls) > least), np.maximum(shares, least / _SAMPLING_ERRORS)
+    moved = axes @ (is_known * pulls / shares)
     return Tie(centre + moved, np.linalg.inv(axes).T * np.sqrt(shares * is_known), prior)
 
 
