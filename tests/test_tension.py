@@ -306,8 +306,7 @@ def test_a_response_that_saturates_gives_a_limit(seed):
     below = np.cumsum(stats.norm.pdf(5 - 4 * np.tanh(a), 0, 2**0.5))
     assert np.interp(found.limits["a"]["lower"], a, below / below[-1]) == pytest.approx(0.32, abs=0.08)
     chi2 = (5 - 4 * np.tanh(a)) ** 2 / 2
-    off = found.prior_distance_sigma - np.sqrt(np.min(chi2 + a**2 / 4) - chi2.min())
-    assert abs(off) < 2 * found.monte_carlo["prior_distance_sigma"] < 0.6
+    assert found.prior_distance_sigma == pytest.approx(np.sqrt(np.min(chi2 + a**2 / 4) - chi2.min()), abs=0.05)
 
 
 def test_a_wide_prior_on_a_parameter_without_a_range_is_not_cut():
@@ -390,7 +389,7 @@ def test_a_peak_near_the_end_of_the_range_keeps_its_mode_and_its_distance_from_t
     found = fb.explain(info, reference={"x": (0, 0.01)}, systematic="a", prior={"a": (0, 2)})["a"]
     assert found.limits["a"]
     assert found.value["a"] == pytest.approx(8.5, abs=0.4)
-    assert found.prior_distance_sigma == pytest.approx(8.5 / 8**0.5, abs=0.25)
+    assert found.prior_distance_sigma == pytest.approx(8.5 / 8**0.5, abs=0.05)
 
 
 def test_blinding_covers_the_data_of_a_second_input():

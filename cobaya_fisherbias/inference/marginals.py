@@ -23,8 +23,7 @@ class Marginal(NamedTuple):
 
     That is the shortest with 68% of the mass, or with this mode's share of it. It ends exactly at a bound that
     cannot be ruled out.
-    `rival` is the place of a second peak, and `ln_peak` the ln density at the mode. `chi2` is −2 ln density on a
-    `grid`, from its least value.
+    `rival` is the place of a second peak, and `ln_peak` the ln density at the mode.
     """
 
     mode: float
@@ -33,12 +32,6 @@ class Marginal(NamedTuple):
     high: float
     rival: float | None
     ln_peak: float
-    grid: Array
-    chi2: Array
-
-    def distance_from(self, mean: float, sigma: float) -> float:
-        """In σ, from a Gaussian: the root of the least χ² of both together, which needs no error of the mode."""
-        return float(np.sqrt(np.min(self.chi2 + ((self.grid - mean) / sigma) ** 2)))
 
 
 def marginal(values: Array, weights: Array, lower: float, upper: float, effective: float) -> Marginal:
@@ -53,9 +46,9 @@ def marginal(values: Array, weights: Array, lower: float, upper: float, effectiv
     ln_density = density.ln_density(grid[:, None])
     top, mass = int(ln_density.argmax()), np.exp(ln_density - ln_density.max())
     error = sigma / np.sqrt(effective) * (1 if len(density.weights) == 1 else _SKEWED_MODE)
-    ln_peak, chi2 = -np.log(np.trapezoid(mass, grid)), 2 * (ln_density[top] - ln_density)
+    ln_peak = -np.log(np.trapezoid(mass, grid))
     if _EVEN < sigma / ((upper - lower) / 12**0.5) < 1 / _EVEN and ln_density.min() > ln_density[top] - 2 * _DISTINCT:
-        return Marginal(grid[top], error, lower, upper, None, ln_peak, grid, chi2)
+        return Marginal(grid[top], error, lower, upper, None, ln_peak)
     peaks = find_peaks(np.pad(ln_density, 1, constant_values=-1e9), prominence=_DISTINCT)[0] - 1
     passes = [one + int(mass[one:other].argmin()) for one, other in pairwise(peaks)]
     first = max((each for each in passes if each < top), default=0)
@@ -68,7 +61,7 @@ def marginal(values: Array, weights: Array, lower: float, upper: float, effectiv
     rivals = [peak for peak in peaks if not first <= peak <= last and mass[peak] > np.exp(-_RIVAL)]
     rival = grid[max(rivals, key=lambda peak: mass[peak])] if rivals else None
     mode = np.clip(top, low, high)
-    return Marginal(grid[mode], error, grid[low], grid[high], rival, ln_peak + np.log(mass[mode]), grid, chi2)
+    return Marginal(grid[mode], error, grid[low], grid[high], rival, ln_peak + np.log(mass[mode]))
 
 
 def _interval(mass: Array, wanted: float, is_open_below: bool, is_open_above: bool) -> tuple[int, int]:

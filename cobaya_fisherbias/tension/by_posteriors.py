@@ -23,7 +23,6 @@ from .weighing import Needed, Weigher, Weighing
 # are taken where those errors could change the verdict.
 _EFFECTIVE = (200, 600)
 _TOO_FEW = 60  # effective samples, whose own errors would be guesses
-_EDGE_SCATTER = 4.0  # in σ, times √(effective samples): few samples shape the flank on which a limit meets its prior
 _FARTHEST = 35.0  # σ: a probability further out is no floating-point number
 
 
@@ -44,7 +43,7 @@ def by_posteriors(
         if weighed.effective < _TOO_FEW:
             words = f"Did not converge: one of its posteriors has only {weighed.effective:.0f} effective samples."
             return without_answer(problem, hypothesis, "unconverged", words)
-        numbers = _numbers(hypothesis, weighed, problem.dof, uses_prior=found.uses_prior)
+        numbers = _numbers(hypothesis, weighed, problem.dof, found)
         if not is_borderline(tension.sigma, numbers):
             break
     amplitudes = weighed.needed.amplitudes
@@ -56,7 +55,7 @@ def by_posteriors(
     return Assessment(candidate, cost, weighed.visited, weighed.fitted)
 
 
-def _numbers(hypothesis: Hypothesis, weighed: Weighing, dof: float, *, uses_prior: bool) -> dict[str, Any]:
+def _numbers(hypothesis: Hypothesis, weighed: Weighing, dof: float, found: Estimate) -> dict[str, Any]:
     needed, freed = weighed.needed, weighed.freed
     left = weighed.left.value
     chi2_left = chdtri(dof, 2 * ndtr(-left)) if left < _FARTHEST else left**2
@@ -67,7 +66,7 @@ def _numbers(hypothesis: Hypothesis, weighed: Weighing, dof: float, *, uses_prio
     }
     if freed:
         measured |= {
-            "prior_distance_sigma": _distance(hypothesis, needed, uses_prior=uses_prior),
+            "prior_distance_sigma": _distance(hypothesis, needed, found),
             "tension_marginalised_sigma": freed.tension,
             "ln_evidence": freed.ln_evidence,
             "ln_evidence_data": freed.ln_evidence_data,
@@ -77,7 +76,7 @@ def _numbers(hypothesis: Hypothesis, weighed: Weighing, dof: float, *, uses_prio
     return {
         **{name: each.value for name, each in measured.items()},
         **_values(hypothesis, needed),
-        "uses_prior": uses_prior,
+        "uses_prior": found.uses_prior,
         "monte_carlo": {"value": mode_errors} | {name: each.error for name, each in measured.items()},
         "effective_samples": weighed.effective,
     }
@@ -102,12 +101,13 @@ def _values(hypothesis: Hypothesis, needed: Needed) -> dict[str, Any]:
     }
 
 
-def _distance(hypothesis: Hypothesis, needed: Needed, *, uses_prior: bool) -> Measured:
+def _distance(hypothesis: Hypothesis, needed: Needed, found: Estimate) -> Measured:
     prior, (*_, edges, sigma) = hypothesis.term_priors, _intervals(hypothesis, needed)
-    if len(sigma) == 1 and edges.any() and not uses_prior:
-        # A limit has neither a definite mode nor an error.
-        distance = needed.marginals[0].distance_from(prior.mean[0], prior.sigma[0])
-        return Measured(distance, float(_EDGE_SCATTER / np.sqrt(needed.effective)))
+    uses_prior = found.uses_prior
+    if edges.any() and not uses_prior:
+        # A limit has no error, and few samples shape the flank that faces the prior. What that prior adds to the
+        # least Q is the same distance for a Gaussian.
+        return Measured(float(np.sqrt(max(found.under_prior[0].value - found.best.value, 0))), 0.0)
     covariance = needed.correlation * np.outer(sigma, sigma)
     distance = prior_distance(prior, needed.amplitudes, covariance, uses_prior=uses_prior)
     whole = np.hypot(prior.sigma, 0 if uses_prior else sigma)
