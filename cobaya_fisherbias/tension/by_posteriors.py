@@ -19,7 +19,7 @@ from .values import named_intervals, named_values, prior_distance
 from .verdicts import is_borderline, posterior_verdict
 from .weighing import Needed, Weigher, Weighing
 
-# Effective samples of each posterior. The first give tensions to 0.1σ, ln B to 0.07 and intervals to 5%. The second
+# Effective samples of each posterior. The first give tensions to 0.1σ and ln B to 0.07. The second
 # are taken where those errors could change the verdict.
 _EFFECTIVE = (200, 600)
 _TOO_FEW = 60  # effective samples, whose own errors would be guesses

@@ -18,6 +18,9 @@ from .shifts import Shifter
 from .solving import solve
 from .weighing import Freed, Needed, Weighing, ln_norm
 
+# So many times more samples give the value needed. From 200, its interval can be 10% too wide.
+_FOR_AN_INTERVAL = 2
+
 
 class DataWeigher:
     """The `Weigher` of up to four posteriors: of both sides, with the amplitudes free and under their prior; and of the
@@ -33,6 +36,7 @@ class DataWeigher:
                 self._follower(bases.joint, prior, found.under_prior),
                 self._follower(bases.alone, prior, alone),
             ]
+        self._more = 1 if found.uses_prior else _FOR_AN_INTERVAL
         self._range = hypothesis.term_priors if found.uses_prior else hypothesis.search
         self._needed = self._freed[0] if found.uses_prior else self._follower(bases.joint, self._range, found.free)
 
@@ -59,7 +63,7 @@ class DataWeigher:
     def __call__(self, effective: float) -> Weighing:
         bases, generator = self._bases, np.random.default_rng(self._seed)
         reference, before = bases.tension.reference, bases.tension.observed.density.moments()[0]
-        needed = Needed.of(sample := self._needed.sample(effective), self._range)
+        needed = Needed.of(sample := self._needed.sample(self._more * effective), self._range)
         fixed, freed = self._fixed_at(needed.amplitudes).sample(effective), [f.sample(effective) for f in self._freed]
         observed = Side.of_records(fixed)
         visited = [each.draw(1, generator)[0] for each in (sample, *freed[1:])]
